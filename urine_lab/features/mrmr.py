@@ -107,9 +107,7 @@ def _mutual_information(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
     return np.maximum(entropy + label_entropy - joint_entropy(labels_above), 0), redundancy
 
 
-def _pick(
-    relevance: np.ndarray, redundancy: Redundancy, constant: np.ndarray, k: int, quotient: bool
-) -> np.ndarray:
+def _pick(relevance: np.ndarray, redundancy: Redundancy, constant: np.ndarray, k: int, quotient: bool) -> np.ndarray:
     picks: list[int] = []
     candidates, total, score = ~constant, np.zeros_like(relevance), relevance
     while len(picks) < k and candidates.any():

@@ -63,9 +63,7 @@ def _paint(drawing: Drawing, side: int, radius: float, turn: complex) -> tuple[L
     )
 
 
-def _refraction(
-    silhouette: NDArray[np.float32], radius: float, rng: np.random.Generator
-) -> NDArray[np.float32]:
+def _refraction(silhouette: NDArray[np.float32], radius: float, rng: np.random.Generator) -> NDArray[np.float32]:
     """Light leaves the inside of the rim and gathers just outside it (the Becke line)."""
     softened = ndimage.gaussian_filter(silhouette, radius * rng.uniform(0.035, 0.055), truncate=2.5)
     rim = (softened - silhouette) * rng.uniform(0.35, 0.6)

@@ -1,0 +1,4 @@
+# No operation, then each one alone
+defaults: [all, _self_]
+
+arms: only_one

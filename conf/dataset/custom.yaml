@@ -1,0 +1,24 @@
+# Every preset starts from these values. docs/data.md explains them.
+name: custom
+root: null
+format: auto  # folders, box_csv or yolo
+obtain: null  # where to get a preset's data
+download_url: null
+caveat: null  # a sentence that every result repeats
+
+metadata: null
+group_pattern: null
+unmatched_group: null
+independent: false
+same_group: []  # lists of files that belong together, on top of the above
+group_level: null  # what to call a group
+
+labels: null  # {old: new}; null as the new label ignores the object
+points: null  # {label: class} for labels that mark a place but no extent
+hierarchy: null  # {coarse: [fine, ...]}
+train_on: fine
+score_on: null  # as train_on
+
+margin: 0.15  # context on each side of a box, as a share of its longer side
+metric: balanced_accuracy  # chooses and compares arms; or accuracy
+prevalence: null  # {class: weight}, or a sheet with the columns class and prevalence

@@ -1,0 +1,1 @@
+_target_: hydra_plugins.urine_lab_sweeper.StudySweeper

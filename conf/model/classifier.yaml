@@ -1,0 +1,25 @@
+task: classifier
+
+backbone: mobilenetv2_100.ra_in1k  # any timm name, or torchvision/<name>
+pretrained: true
+weights: null  # a local file, in place of the download
+size: 64
+max_stride: 16  # drops later stages, which cost much and see little of a small crop; null: the whole network
+
+normalise_features: true
+hidden: []
+dropout: 0.0
+
+optimizer: adamw  # or sgd
+lr: 0.002
+head_lr_factor: 5
+weight_decay: 0.01
+warmup: 0.15  # share of the steps
+decay: true  # linearly, to zero
+batch_size: 16
+label_smoothing: 0.1
+balanced: true  # treat all classes as equally common
+
+# The budget when trainer.steps and trainer.epochs are unset
+default_epochs: 8
+min_steps: 100

@@ -1,0 +1,7 @@
+"""Experiments on urine-sediment micrographs that are scored on unseen specimens."""
+
+import os
+
+# Set before any of these libraries is imported: images and usage stay on the machine.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

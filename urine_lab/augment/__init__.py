@@ -1,0 +1,1 @@
+"""The augmentation operations and their two back ends."""

@@ -1,0 +1,1 @@
+"""Readers, the table of images and objects, splits and crops."""

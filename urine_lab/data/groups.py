@@ -1,0 +1,107 @@
+"""Which images must stay together: those of one patient, else one specimen, else one photo."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
+
+from urine_lab.data.images import FileIndex
+from urine_lab.data.sheets import find_sheet, numbers
+from urine_lab.data.source import Source
+from urine_lab.errors import UserError, some
+
+_WAYS_TO_GROUP = """Say which images belong together, or scores will be inflated by leaks. Choose one:
+  dataset.metadata=patients.xlsx       a sheet with the columns file and patient (or specimen)
+  "dataset.group_pattern='^(P\\d+)_'"   a regular expression that picks the specimen from a file's name
+  <class>/<group>/ folders             a folder for each specimen inside each class
+  dataset.independent=true             each photo is from a different specimen"""
+_YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
+
+
+def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
+    """The sheet's `patient`, `specimen`, `site`, `pixel_size` and `empty`, indexed by image."""
+    sheet = find_sheet(path, lambda columns: "file" in columns and bool(columns & {"patient", "specimen"}))
+    if sheet is None:
+        raise UserError(f"{path} has no header with the columns file and patient (or specimen). Add one.")
+    sheet = sheet.reindex(columns=["file", "patient", "specimen", "site", "pixelsize", "empty"], fill_value="")
+    sheet = sheet.astype(str)
+    index = FileIndex(images)
+    sheet["file"] = [index.find(given, f"{path}, line {line}") for line, given in sheet["file"].items()]
+    sheet = sheet.dropna(subset="file")
+
+    sheet["pixel_size"] = numbers(sheet.pop("pixelsize"), path, optional=True)
+    empty = sheet["empty"].str.lower()
+    sheet["empty"] = empty.isin(_YES)
+    for column in ("patient", "specimen"):
+        sheet[column] = sheet[column].map(_identifier)
+    sheet = sheet.drop_duplicates()
+    for faulty, problem in (
+        (~empty.isin(_YES + _NO), "has neither yes nor no under 'empty'"),
+        (sheet["pixel_size"] <= 0, "has a pixel size that is not positive"),
+        ((sheet["patient"] == "") & (sheet["specimen"] == ""), "has no patient or specimen"),
+        (sheet["file"].duplicated(), "has an earlier row that says otherwise"),
+    ):
+        if len(lines := sheet.index.intersection(faulty.index[faulty])):
+            raise UserError(f"{path}, line {lines[0]}: {sheet['file'][lines[0]]} {problem}. Correct the row.")
+    return sheet.set_index("file")
+
+
+def _identifier(text: str) -> str:
+    """One spelling for an id, because taking P1 and p1, or 007 and 7.0, for two patients would leak."""
+    text = " ".join(text.casefold().split())
+    number = re.fullmatch(r"0*(\d+?)(\.0+)?", text)
+    return number[1] if number else text
+
+
+def assign_groups(
+    source: Source, images: pd.DataFrame, metadata: pd.DataFrame | None, folder_groups: dict[str, str]
+) -> tuple[list[str], str]:
+    """Each image's group, and the name of the level that the groups stand for."""
+    names = images.index
+    links: list[Iterable[str]] = list(names.groupby(images["digest"]).values())
+    if metadata is not None:
+        if len(lacking := names.difference(metadata.index)):
+            raise UserError(f"{source.metadata} has no row for {some(lacking)}. Add a row for every image.")
+        rows = metadata.loc[names]
+        has_patient = rows["patient"] != ""
+        groups = rows["patient"].where(has_patient, "specimen " + rows["specimen"])
+        level = "patient" if has_patient.all() else "specimen"
+        partly_named = rows[rows["specimen"].isin(rows["specimen"][~has_patient])]
+        links += partly_named.groupby("specimen").groups.values()
+    elif source.group_pattern:
+        groups, level = pd.Series([_by_pattern(source, name) for name in names], index=names), "specimen"
+    elif folder_groups and not source.independent:
+        if loose := [name for name in names if name not in folder_groups]:
+            raise UserError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
+        groups, level = pd.Series(folder_groups).loc[names].map(_identifier), "group folder"
+    elif source.independent:
+        groups, level = names.to_series(), "photo"
+    else:
+        raise UserError(f"{source.root} has no groups. {_WAYS_TO_GROUP}")
+
+    if source.same_group:
+        index = FileIndex(list(names))
+        links += ([name for given in listed for name in index.matches(given)] for listed in source.same_group)
+    group_of = groups.to_dict()
+    merged = DisjointSet(sorted(set(group_of.values())))
+    for linked in map(list, links):
+        for name in linked[1:]:
+            merged.merge(group_of[linked[0]], group_of[name])
+    first = {group: min(subset) for subset in merged.subsets() for group in subset}
+    preset_level = source.group_level if metadata is None else None
+    return [first[group] for group in groups], preset_level or level
+
+
+def _by_pattern(source: Source, name: str) -> str:
+    match = re.search(source.group_pattern or "", os.path.basename(name), re.IGNORECASE)
+    if match:
+        return _identifier("_".join(match.groups("")) or match[0])
+    if source.unmatched_group:
+        return source.unmatched_group
+    raise UserError(
+        f"dataset.group_pattern '{source.group_pattern}' finds nothing in the name of {name}. Correct the "
+        "pattern, or put all such files in one group with dataset.unmatched_group=unknown."
+    )

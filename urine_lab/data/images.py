@@ -1,0 +1,108 @@
+"""Finding, decoding and checking image files."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+
+from urine_lab.errors import UserError, some
+from urine_lab.storage import digest, file_digest, write_text
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+MAX_PIXELS = 80_000_000
+DECODING_VERSION = 1
+
+
+def list_files(root: Path) -> list[str]:
+    """Paths below `root`, without the hidden files that systems and editors leave."""
+
+    def walk() -> Iterator[str]:
+        for folder, folders, files in os.walk(root, followlinks=True):
+            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+            prefix = Path(folder).relative_to(root)
+            for name in files:
+                if not name.startswith((".", "~$")) and name.lower() not in ("thumbs.db", "desktop.ini"):
+                    yield (prefix / name).as_posix()
+
+    return sorted(walk())
+
+
+def is_image(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in SUFFIXES
+
+
+def decode(path: Path) -> Image.Image:
+    """The upright 8-bit RGB picture in a file."""
+    with Image.open(path) as file:
+        if file.width * file.height > MAX_PIXELS:
+            raise ValueError(f"{file.width}x{file.height} is past the limit of {MAX_PIXELS:,} pixels")
+        image = ImageOps.exif_transpose(file)
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip at 255. Cameras store 10 to 14 bits in 16, so the brightest pixel sets the depth.
+        values = np.asarray(image, dtype=np.float64).clip(0)
+        bits = max(8, int(values.max()).bit_length())
+        white = 1 if image.mode == "F" and values.max() <= 1 else 2 ** (bits + bits % 2) - 1
+        image = Image.fromarray(np.rint(values * 255 / white).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def pixel_digest(image: Image.Image) -> str:
+    return digest(hashlib.sha256(image.tobytes()).hexdigest(), image.size)
+
+
+def probe(root: Path, names: Sequence[str], cache: Path) -> pd.DataFrame:
+    """Each image's `digest` (of its pixels), `width` and `height`. Refuses files that do not decode."""
+
+    def look(name: str) -> tuple[str, int, int] | str:
+        try:
+            image = decode(root / name)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+            return f"{root / name} ({cause})"
+        return pixel_digest(image), *image.size
+
+    key = digest(DECODING_VERSION, [file_digest(root / name) for name in names])
+    saved = cache / "images" / f"{key}.json"
+    if not saved.exists():
+        with ThreadPoolExecutor() as threads:
+            found = list(threads.map(look, names))
+        if broken := [problem for problem in found if isinstance(problem, str)]:
+            raise UserError(f"Cannot read {some(broken)}. Replace such files or move them out of {root}.")
+        write_text(saved, json.dumps(found))
+    return pd.DataFrame(json.loads(saved.read_text()), index=names, columns=["digest", "width", "height"])
+
+
+class FileIndex:
+    """Finds files by the names that sheets give them: a path or its tail, in any case, even without suffix."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = set(names)
+        self._tails: dict[str, list[str]] = {}
+        for name in names:
+            parts = name.casefold().split("/")
+            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+                for spelling in {tail, os.path.splitext(tail)[0]}:
+                    self._tails.setdefault(spelling, []).append(name)
+
+    def matches(self, given: str) -> list[str]:
+        given = given.replace("\\", "/")
+        if given in self._exact:
+            return [given]
+        parts = given.casefold().split("/")
+        # Leading folders that are not ours, as in an absolute path from another computer, are dropped.
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next((self._tails[tail] for tail in tails if tail in self._tails), [])
+
+    def find(self, given: str, where: str) -> str | None:
+        found = self.matches(given)
+        if len(found) > 1:
+            raise UserError(f"{where}: '{given}' could be {some(found)}. Give its path below the data folder.")
+        return found[0] if found else None

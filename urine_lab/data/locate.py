@@ -1,0 +1,86 @@
+"""Finding a data set's folder: where the user put it, downloaded, or rendered."""
+
+import csv
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import requests
+from filelock import FileLock
+from rich.progress import track
+
+from urine_lab.data.source import Source
+from urine_lab.errors import UserError
+from urine_lab.storage import atomic, digest, file_digest
+
+MANIFESTS = Path(__file__).parent / "manifests"
+
+
+def locate(source: Source, workdir: Path, cache: Path) -> Path:
+    if source.root is not None:
+        root = Path(source.root).expanduser()
+        if not root.is_dir():
+            raise UserError(f"dataset.root={source.root} is not a folder (looked at {root.absolute()}).")
+        return root.absolute()
+    if source.synthetic:
+        return _render(cache)
+    if source.name == "custom":
+        raise UserError("dataset=custom needs dataset.root=<the folder with your images>.")
+
+    local = workdir / "data" / source.name
+    places = [Path(base, source.name) for base in (os.environ.get("URINE_LAB_DATA"), "data") if base] + [local]
+    if found := next((place for place in places if place.is_dir()), None):
+        return found.absolute()
+    if source.download_url:
+        download(source.download_url, MANIFESTS / f"{source.name}.csv", local)
+        return local
+    raise UserError(
+        f"The data set {source.name} is not at {' or '.join(dict.fromkeys(str(p.absolute()) for p in places))}. "
+        f"{source.obtain} Put it there, or give dataset.root=<folder>."
+    )
+
+
+def download(url: str, manifest: Path, target: Path) -> None:
+    """Fetch the files that a manifest lists. The target appears only when all of them match their digests."""
+    staging = target.with_name(f".{target.name}.download")
+
+    def fetch(entry: list[str]) -> None:
+        name, expected = entry
+        if (staging / name).exists():
+            return
+        address = f"{url.rstrip('/')}/{name}"
+        try:
+            response = requests.get(address, timeout=60)
+            response.raise_for_status()
+        except requests.RequestException as error:
+            raise UserError(
+                f"Could not download {address} ({error.response or type(error).__name__}). Run again to go on "
+                "from here, or fetch the set yourself and give dataset.root=<folder>."
+            ) from error
+        if hashlib.sha256(response.content).hexdigest() != expected:
+            raise UserError(f"{address} is not the published file: its SHA-256 differs. Try again later.")
+        with atomic(staging / name) as scratch:
+            scratch.write_bytes(response.content)
+
+    entries = list(csv.reader(manifest.read_text().splitlines()))
+    with FileLock(f"{staging}.lock"), ThreadPoolExecutor(8) as threads:
+        if not target.exists():
+            for _ in track(threads.map(fetch, entries), f"Downloading {target.name}", total=len(entries)):
+                pass
+            staging.rename(target)
+
+
+def _render(cache: Path) -> Path:
+    from urine_lab.data import synthetic
+
+    code = sorted(Path(synthetic.__file__).parent.glob("*.py"))
+    root = cache / "synthetic" / digest([file_digest(path) for path in code])
+    with FileLock(f"{root}.lock"):
+        if not root.exists():
+            with atomic(root) as scratch:
+                for number, crop in enumerate(synthetic.render_crops(seed=0)):
+                    folder = scratch / crop.shape / crop.group
+                    folder.mkdir(parents=True, exist_ok=True)
+                    crop.image.save(folder / f"{number:03d}.png", compress_level=1)
+    return root

@@ -1,0 +1,28 @@
+"""One reader for each layout of labels. A reader returns None for a folder that is not in its layout."""
+
+from pathlib import Path
+
+from urine_lab.data.images import is_image, list_files
+from urine_lab.data.readers.box_csv import read_box_csv
+from urine_lab.data.readers.folders import read_folders
+from urine_lab.data.readers.reading import Reading
+from urine_lab.data.readers.yolo import read_yolo
+from urine_lab.errors import UserError
+
+# Class folders come last, because nearly any folder passes for them.
+READERS = {
+    "yolo": (read_yolo, "YOLO labels with a YAML file or classes.txt that names the classes"),
+    "box_csv": (read_box_csv, "a CSV file with the columns image, xmin, ymin, xmax, ymax and label"),
+    "folders": (read_folders, "a folder of images for each class"),
+}
+
+
+def read(root: Path, layout: str) -> Reading:
+    files = list_files(root)
+    if not any(map(is_image, files)):
+        raise UserError(f"{root} holds no images (JPEG, PNG, BMP, TIFF or WebP). Check dataset.root.")
+    candidates = list(READERS.values()) if layout == "auto" else [READERS[layout]]
+    for reader, _ in candidates:
+        if reading := reader(root, files):
+            return reading
+    raise UserError(f"Found no labels in {root}. Expected {'; or '.join(text for _, text in candidates)}.")

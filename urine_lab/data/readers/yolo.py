@@ -1,0 +1,86 @@
+"""YOLO: a text file of `class x y width height` lines for each photo, beside it or under `labels/`."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from urine_lab.data.images import is_image
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_named
+from urine_lab.errors import UserError, some
+
+_NAME_LISTS = ("classes.txt", "obj.names")
+
+
+def read_yolo(root: Path, files: list[str]) -> Reading | None:
+    images = [name for name in files if is_image(name)]
+    texts = {
+        _pairing_key(name): name
+        for name in files
+        if name.lower().endswith(".txt") and os.path.basename(name).lower() not in _NAME_LISTS
+    }
+    pairs = {image: texts[key] for image in images if (key := _pairing_key(image)) in texts}
+    if not pairs:
+        return None
+    classes = _class_names(root, files)
+    objects = [(image, *box) for image, text in pairs.items() for box in _boxes(root / text, classes)]
+    label_folders = {os.path.dirname(name) for name in pairs.values()}
+    orphans = [name for name in set(texts.values()) - set(pairs.values()) if os.path.dirname(name) in label_folders]
+    return Reading(
+        images,
+        {image: partition_named(*image.split("/")[:-1]) for image in pairs},
+        pd.DataFrame(objects, columns=OBJECT_COLUMNS),
+        boxed=True,
+        relative=True,
+        notes=[f"Left out {len(orphans)} label files without an image: {some(sorted(orphans))}."] * bool(orphans),
+    )
+
+
+def _pairing_key(name: str) -> tuple[str, ...]:
+    *folders, stem = os.path.splitext(name)[0].casefold().split("/")
+    return *(folder for folder in folders if folder not in ("images", "labels")), stem
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise UserError(f"Cannot read {path} ({error}). Save it in UTF-8.") from error
+
+
+def _class_names(root: Path, files: list[str]) -> dict[str, str]:
+    for name in sorted(files, key=lambda name: name.count("/")):
+        if name.lower().endswith((".yaml", ".yml")):
+            try:
+                # The base loader keeps a class called `no` or `01` as text.
+                content = yaml.load(_text(root / name), yaml.BaseLoader)
+            except yaml.YAMLError as error:
+                raise UserError(f"{root / name} is not valid YAML; correct it. {error}") from error
+            names = content.get("names") if isinstance(content, dict) else None
+        elif os.path.basename(name).lower() in _NAME_LISTS:
+            names = [line.strip() for line in _text(root / name).splitlines() if line.strip()]
+        else:
+            continue
+        if names:
+            return names if isinstance(names, dict) else {str(i): label for i, label in enumerate(names)}
+    raise UserError(f"{root} has YOLO labels but no class names. Add classes.txt, with a name on each line.")
+
+
+def _boxes(path: Path, classes: dict[str, str]) -> Iterator[tuple[str, float, float, float, float]]:
+    for number, line in enumerate(_text(path).splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            index, x, y, width, height = values = [float(cell.replace(",", ".")) for cell in line.split()]
+            if not all(map(math.isfinite, values)) or max(x, y, width, height) > 1.5:
+                raise ValueError
+            label = classes[f"{index:g}"]
+        except (ValueError, KeyError):
+            raise UserError(
+                f"{path}, line {number}: '{line.strip()[:80]}' is not a box. Write 'class x y width height', with "
+                f"a class from 0 to {len(classes) - 1} and fractions of the image's sides."
+            ) from None
+        yield label, x - width / 2, y - height / 2, x + width / 2, y + height / 2

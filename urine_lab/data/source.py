@@ -1,0 +1,55 @@
+"""The settings that describe a data set."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, field_validator, model_validator
+
+from urine_lab.settings import Settings
+
+
+class Source(Settings):
+    name: str
+    root: str | None
+    format: Literal["auto", "folders", "box_csv", "yolo"]
+    obtain: str | None
+    download_url: str | None
+    caveat: str | None
+
+    metadata: str | None
+    group_pattern: str | None
+    unmatched_group: str | None
+    independent: bool
+    same_group: tuple[tuple[str, ...], ...]
+    group_level: str | None
+
+    labels: dict[str, str | None] | None
+    points: dict[str, str] | None
+    hierarchy: dict[str, tuple[str, ...]] | None
+    train_on: Literal["fine", "coarse"]
+    score_on: Literal["fine", "coarse"] | None
+
+    margin: NonNegativeFloat
+    metric: Literal["accuracy", "balanced_accuracy"]
+    prevalence: dict[str, NonNegativeFloat] | str | None
+
+    @property
+    def synthetic(self) -> bool:
+        return self.name == "synthetic"
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return pattern
+
+    @model_validator(mode="after")
+    def _levels_exist(self) -> Self:
+        if "coarse" in (self.train_on, self.score_on) and not self.hierarchy:
+            raise ValueError("coarse labels need dataset.hierarchy, such as '{crystal:[oxalate,urate]}'")
+        if (self.train_on, self.score_on) == ("coarse", "fine"):
+            raise ValueError("a model trained on coarse labels cannot be scored on fine ones")
+        return self

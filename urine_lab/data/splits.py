@@ -1,0 +1,192 @@
+"""Dividing crops into training, validation and test partitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from urine_lab.data.table import PARTITIONS
+from urine_lab.errors import UserError, some
+from urine_lab.settings import Settings
+
+TRAIN, VAL, TEST, UNUSED = 0, 1, 2, -1
+# Whole groups can leave a partition with next to nothing of a class: under this part of its due. Such a
+# draw is repeated, and the least starved one kept, minding training first and validation last.
+STARVED = 0.25
+ATTEMPTS = 50
+_COST_OF_STARVING = np.array([100, 1, 10])
+
+
+@dataclass(frozen=True)
+class Split:
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def of(cls, assignment: np.ndarray) -> "Split":
+        return cls(*(np.flatnonzero(assignment == part) for part in (TRAIN, VAL, TEST)))
+
+
+class Scheme(Settings):
+    kind: Literal["repeated", "kfold", "official", "nagai", "random"]
+    count: PositiveInt
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    seed: NonNegativeInt
+    folds: bool  # whether the test partitions are the folds of one cross-validation
+
+
+def make_splits(rows: pd.DataFrame, scheme: Scheme) -> np.ndarray:
+    """The partition of each crop in each split, (splits, crops). `rows` is that of `Crops`."""
+    labels = pd.factorize(rows["label"], sort=True)[0]
+    units = np.arange(len(rows)) if scheme.kind == "random" else pd.factorize(rows["group"], sort=True)[0]
+    shares = np.array(scheme.shares) / sum(scheme.shares)
+    generators = [np.random.default_rng([scheme.seed, index]) for index in range(scheme.count)]
+
+    if scheme.kind == "official":
+        splits = [_official(rows, units, labels, shares, generators[0])]
+    elif scheme.kind == "nagai":
+        splits = [_nagai(units, labels, shares, rng) for rng in generators]
+    elif scheme.folds:
+        if not 2 <= scheme.count <= units.max() + 1:
+            raise UserError(f"split.count={scheme.count}: {units.max() + 1} groups allow 2 to that many folds.")
+        folds = _folds(units, labels, scheme.count, np.random.default_rng(scheme.seed))
+        splits = [
+            _carve_validation(np.where(folds == fold, TEST, TRAIN), units, labels, shares, rng)
+            for fold, rng in enumerate(generators)
+        ]
+    else:
+        splits = [_divide(units, labels, shares, rng) for rng in generators]
+
+    for index, assignment in enumerate(splits):
+        # A class that is not trained on cannot be scored: it is shown as n/a.
+        trained = np.isin(labels, labels[assignment == TRAIN])
+        assignment[~trained] = UNUSED
+        if empty := [name for part, name in enumerate(PARTITIONS) if part not in assignment]:
+            raise UserError(
+                f"Split {index} has nothing for {' or '.join(empty)}: {rows['group'].nunique()} groups are too "
+                "few. Each class should be in at least three groups; add specimens or merge classes."
+            )
+    return np.array(splits, dtype=np.int8)
+
+
+def leaking_groups(rows: pd.DataFrame, assignments: np.ndarray) -> int:
+    """The most groups that one split has in more than one partition."""
+    groups = rows["group"].to_numpy()
+    spans = (pd.Series(part[part != UNUSED]).groupby(groups[part != UNUSED]).nunique() for part in assignments)
+    return max(int((span > 1).sum()) for span in spans)
+
+
+def scarce_classes(rows: pd.DataFrame, assignments: np.ndarray) -> list[str]:
+    """A sentence for each class that some split cannot validate or test."""
+    sentences = []
+    for label, members in rows.groupby("scored").indices.items():
+        lacking = [(assignments[:, members] != part).all(axis=1).sum() for part in (VAL, TEST)]
+        if any(lacking):
+            sentences.append(
+                f"The class {label} is in too few groups ({rows['group'].iloc[members].nunique()}): it is n/a in "
+                f"validation in {lacking[0]} and in test in {lacking[1]} of {len(assignments)} splits."
+            )
+    return sentences
+
+
+def _strata(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each unit's stratum: the class of which it holds the largest share."""
+    counts = np.zeros((units.max() + 1, labels.max() + 1))
+    np.add.at(counts, (units, labels), 1)
+    return (counts / counts.sum(axis=0).clip(1)).argmax(axis=1)
+
+
+def _fullest(
+    draw: Callable[[], np.ndarray], units: np.ndarray, labels: np.ndarray, shares: np.ndarray, costs: np.ndarray
+) -> np.ndarray:
+    """Each crop's partition, from the first of several draws over units that starves the fewest classes."""
+    enough = STARVED * np.outer(shares, np.bincount(labels))
+    best, lowest = units, np.inf
+    for _ in range(ATTEMPTS):
+        assignment = draw()[units]
+        held = np.zeros(enough.shape)
+        np.add.at(held, (assignment, labels), 1)
+        cost = costs @ ((held < enough) * (1 + 2 * (held == 0))).sum(axis=1)
+        if cost < lowest:
+            best, lowest = assignment, cost
+        if cost == 0:
+            break
+    return best
+
+
+def _quotas(size: int, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Whole numbers that are right on average, with none at zero where there is enough to go round."""
+    edges = np.floor(np.cumsum(shares[:-1]) * size + rng.random()).astype(int)
+    quotas = np.diff([0, *edges, size])
+    wanted = np.array([part for part in (TRAIN, TEST, VAL) if shares[part] > 0][:size])
+    for part in wanted:
+        if quotas[part] == 0:
+            spare = quotas - np.isin(np.arange(3), wanted)
+            quotas[spare.argmax()] -= 1
+            quotas[part] = 1
+    return quotas
+
+
+def _deal(strata: np.ndarray, quotas_for: Callable[[int], np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    parts = np.empty(len(strata), dtype=int)
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        parts[rng.permutation(members)] = np.repeat([TRAIN, VAL, TEST], quotas_for(len(members)))
+    return parts
+
+
+def _divide(units: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    strata = _strata(units, labels)
+
+    def draw() -> np.ndarray:
+        return _deal(strata, lambda size: _quotas(size, shares, rng), rng)
+
+    return _fullest(draw, units, labels, shares, _COST_OF_STARVING)
+
+
+def _folds(units: np.ndarray, labels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    strata = _strata(units, labels)
+
+    def draw() -> np.ndarray:
+        order = np.lexsort((rng.random(len(strata)), strata))
+        return np.argsort(order) % count
+
+    return _fullest(draw, units, labels, np.full(count, 1 / count), np.ones(count))
+
+
+def _carve_validation(
+    assignment: np.ndarray, units: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    pool = assignment == TRAIN
+    without_test = shares * [1, 1, 0] / shares[:TEST].sum()
+    assignment[pool] = _divide(np.unique(units[pool], return_inverse=True)[1], labels[pool], without_test, rng)
+    return assignment
+
+
+def _official(
+    rows: pd.DataFrame, units: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    assignment = pd.Index(PARTITIONS).get_indexer(pd.Index(rows["partition"]))
+    if TRAIN not in assignment or TEST not in assignment:
+        raise UserError("split=official needs data with a train and a test partition. Use split=repeated.")
+    if UNUSED in assignment:
+        homeless = rows["image"][assignment == UNUSED].unique()
+        raise UserError(f"split=official: {some(homeless)} are in no partition. Put them in one.")
+    return assignment if VAL in assignment else _carve_validation(assignment, units, labels, shares, rng)
+
+
+def _nagai(units: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The crystal paper's rule. It splits a class that has one group by image, which leaks."""
+
+    def quotas_for(size: int) -> np.ndarray:
+        val = max(1, round(size * shares[VAL])) if size > 1 else 0
+        test = round((size - val) * shares[TEST] / (1 - shares[VAL]))
+        return np.array([size - val - test, val, test])
+
+    lone = pd.Series(units).groupby(labels).transform("nunique").to_numpy() == 1
+    units = np.unique(np.where(lone, -1 - np.arange(len(units)), units), return_inverse=True)[1]
+    return _deal(_strata(units, labels), quotas_for, rng)[units]

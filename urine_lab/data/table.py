@@ -1,0 +1,27 @@
+"""The one form that every data set takes after reading."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+CORNERS = ["xmin", "ymin", "xmax", "ymax"]
+PARTITIONS = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Images, the objects in them, and the groups that they belong to.
+
+    `images` is indexed by the path below `root`, and has `digest`, `width`, `height`, `group`, `partition`
+    (the publisher's, or ""), `site` and `pixel_size` (micrometres, or NaN).
+    `objects` has `image`, `label`, the corners in pixels, and `role`: "object", "point" (the class is known,
+    the extent is not) or "ignore" (neither an object nor background).
+    """
+
+    root: Path
+    images: pd.DataFrame
+    objects: pd.DataFrame
+    boxed: bool  # False where each image is a ready crop of one object
+    level: str  # what a group is: patient, specimen, photo...
+    notes: tuple[str, ...]  # what was left out or merged

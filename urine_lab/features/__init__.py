@@ -1,0 +1,1 @@
+"""Feature extraction, caching and selection."""

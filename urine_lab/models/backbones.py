@@ -1,0 +1,126 @@
+"""Any timm or torchvision network, as a function from pixels to one vector for each image."""
+
+import logging
+from typing import Any, Self
+
+import timm
+import torch
+import torchvision
+from pydantic import Field, PositiveInt, model_validator
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import SelectAdaptivePool2d
+from torch import nn
+
+from urine_lab.errors import UserError
+from urine_lab.models.weights import TORCHVISION, check_name, weights_digest, weights_file
+from urine_lab.settings import Settings
+
+# It warns of the weights that a network cut short has no use for.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+
+
+class Normalise(nn.Module):
+    """From 0-255 to what the weights were trained on."""
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(std).view(-1, 1, 1))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+
+class PooledStage(nn.Module):
+    def __init__(self, stages: nn.Module) -> None:
+        super().__init__()
+        self.stages = stages
+        layout = getattr(stages, "output_fmt", "NCHW")
+        self.pool = SelectAdaptivePool2d(pool_type="avg", flatten=True, input_fmt=layout)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.pool(self.stages(images)[0])
+
+
+class Backbone(Settings):
+    backbone: str
+    pretrained: bool
+    weights: str | None
+    size: int = Field(ge=16, le=1024)
+
+    @model_validator(mode="after")
+    def _weights_are_used(self) -> Self:
+        if self.weights and not self.pretrained:
+            raise ValueError("a weights file needs pretrained=true")
+        return self
+
+    def portable(self) -> dict[str, Any]:
+        """These settings, with the content of the weights in place of their path."""
+        check_name(self.backbone)
+        weights = weights_digest(self.backbone, self.weights) if self.pretrained else None
+        return self.model_dump(mode="json") | {"weights": weights}
+
+    def create(self, *, load: bool, logits: bool = False, max_stride: PositiveInt | None = None) -> nn.Sequential:
+        """The normalisation, then the network. `load` is false where a bundle supplies the weights."""
+        file = str(weights_file(self.backbone, self.weights)) if load and self.pretrained else None
+        try:
+            if self.backbone.startswith(TORCHVISION):
+                return self._from_torchvision(file, logits, max_stride)
+            return self._from_timm(file, logits, max_stride)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())[:200]
+            fix = f"Check that {file} holds its weights." if self.weights else "Try model.max_stride=null."
+            raise UserError(f"Cannot build {self.backbone}: {cause}. {fix}") from error
+
+    def _from_timm(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
+        published = timm.get_pretrained_cfg(self.backbone) or timm.models.PretrainedCfg()
+        options: dict[str, Any] = {"img_size": self.size} if published.fixed_input_size else {}
+        stage = None if max_stride is None else self._last_stage(max_stride, options)
+        if stage is not None:
+            options |= {"features_only": True, "out_indices": (stage,)}
+        elif not logits:
+            options["num_classes"] = 0
+        elif not published.num_classes:
+            raise UserError(f"{self.backbone} was not trained to classify, so it has no logits. Use its embedding.")
+        network = timm.create_model(
+            self.backbone, pretrained=file is not None, pretrained_cfg_overlay={"file": file}, **options
+        )
+        return nn.Sequential(
+            Normalise(published.mean, published.std), network if stage is None else PooledStage(network)
+        )
+
+    def _last_stage(self, max_stride: int, options: dict[str, Any]) -> int | None:
+        """The deepest stage within the stride, or None for a network with one stride, such as a ViT."""
+        with torch.device("meta"):
+            stages: Any = timm.create_model(self.backbone, features_only=True, **options).feature_info
+        strides = [stage["reduction"] for stage in stages.info]
+        within = [index for index, stride in enumerate(strides) if stride <= max_stride]
+        return None if len(set(strides)) == 1 else max(within, default=0)
+
+    def _from_torchvision(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
+        if max_stride is not None:
+            raise UserError(f"{self.backbone} cannot be cut short. Set model.max_stride=null.")
+        name = self.backbone.removeprefix(TORCHVISION)
+        inception = {"aux_logits": False, "transform_input": True, "init_weights": True}
+        network = torchvision.models.get_model(name, **(inception if name in ("googlenet", "inception_v3") else {}))
+        if file:
+            state = torch.load(file, map_location="cpu", weights_only=True)
+            network.load_state_dict({key: value for key, value in state.items() if not key.lower().startswith("aux")})
+        if not logits:
+            last_layer = [path for path, module in network.named_modules() if isinstance(module, nn.Linear)][-1]
+            network.set_submodule(last_layer, nn.Identity())
+        return nn.Sequential(Normalise(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD), network)
+
+    def width_of(self, network: nn.Module) -> int:
+        """The length of the network's vectors."""
+        training = network.training
+        try:
+            with torch.no_grad():
+                return network.eval()(torch.zeros(1, 3, self.size, self.size)).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"{self.backbone} cannot take {self.size} px images ({error}). Change the size.") from error
+        finally:
+            network.train(training)

@@ -1,0 +1,72 @@
+"""Finding a network's pretrained weights. Missing weights are an error, never a random start."""
+
+import difflib
+from functools import cache
+from pathlib import Path
+
+import huggingface_hub
+import timm
+import torch
+import torchvision
+
+from urine_lab.errors import UserError, some
+from urine_lab.storage import file_digest
+
+TORCHVISION = "torchvision/"
+
+
+def check_name(name: str) -> None:
+    from_torchvision = [TORCHVISION + model for model in torchvision.models.list_models(torchvision.models)]
+    architecture, _, tag = name.partition(".")
+    if name in from_torchvision or (timm.is_model(architecture) and (not tag or name in _tagged(architecture))):
+        return
+    close = difflib.get_close_matches(name, timm.list_models(pretrained=True) + from_torchvision)
+    hint = f"Did you mean {some(close)}?" if close else "Use a timm name, or torchvision/<name>."
+    raise UserError(f"No backbone is called '{name}'. {hint}")
+
+
+def _tagged(architecture: str) -> list[str]:
+    return timm.list_models(f"{architecture}.*", include_tags=True)
+
+
+@cache
+def weights_file(name: str, local: str | None) -> Path:
+    if local is not None:
+        path = Path(local).expanduser()
+        if not path.is_file():
+            raise UserError(f"The weights file {local} does not exist. Check the path.")
+        return path
+    try:
+        return _fetch(name)
+    except Exception as error:  # the hub, its HTTP client and urllib share no base class
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise UserError(
+            f"Could not get the pretrained weights of {name} ({cause}). Connect to the internet once, or name a "
+            "local file in the model's `weights` setting, or start at random with its `pretrained=false`."
+        ) from error
+
+
+@cache
+def weights_digest(name: str, local: str | None) -> str:
+    return file_digest(weights_file(name, local))
+
+
+def _fetch(name: str) -> Path:
+    if name.startswith(TORCHVISION):
+        url = torchvision.models.get_model_weights(name.removeprefix(TORCHVISION))["IMAGENET1K_V1"].url
+    else:
+        published = timm.get_pretrained_cfg(name)
+        if repository := published.hf_hub_id:
+            # The local copy comes first, so that a study starts offline.
+            cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+            if isinstance(cached, str):
+                return Path(cached)
+            return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        url = published.url
+    if not url:
+        raise LookupError("none are published")
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(url).name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(path))
+    return path

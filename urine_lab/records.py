@@ -1,0 +1,158 @@
+"""What a study leaves on disk: its plan, and a record of each run.
+
+These formats are promises. A change that old files do not fit needs a new version and a migration.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from urine_lab.errors import UserError
+from urine_lab.metrics.classification import weighted_accuracy
+from urine_lab.storage import write_text
+
+STUDY_FILE = "study.json"
+RECORD_FILE = "record.json"
+PREDICTIONS_FILE = "predictions.csv"
+MANIFEST_FILE = "bundle.json"
+
+
+class Stored(BaseModel):
+    format_version: Literal[1] = 1
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=1))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            if any(problem["loc"] == ("format_version",) for problem in error.errors()):
+                raise UserError(f"{path} was written by a newer Urine Lab. Upgrade to open it.") from error
+            raise UserError(f"{path} is damaged. Delete it and run the study again.") from error
+
+
+class Record(Stored):
+    """Written last into a run's folder, so that a folder without it counts for nothing."""
+
+    id: str
+    status: Literal["finished", "failed"]
+    started: float
+    seconds: float
+    identity: dict[str, Any]  # what the id is the digest of
+    environment: dict[str, str] = {}
+    error: str = ""
+    metrics: dict[str, float | None] = {}
+    per_class: dict[str, dict[str, dict[str, float | None]]] = {}  # by partition, figure and class
+    curves: dict[str, list[tuple[int, float]]] = {}
+    temperature: float = 1
+
+
+class Arm(BaseModel):
+    name: str
+    values: dict[str, Any]  # the swept settings
+    reference: str  # the arm that it is compared with
+    config: dict[str, Any]
+    runs: dict[int, str]  # the run's id for each split
+
+
+class Comparison(BaseModel):
+    """Arms that share their data and splits, and so can be compared. The first is the baseline."""
+
+    title: str
+    dataset: str
+    root: str
+    data_digest: str
+    synthetic: bool
+    protocol: str  # a sentence on how the data was split
+    level: str
+    leaky: bool
+    folds: bool  # whether the splits test every crop once
+    caveat: str | None
+    notes: list[str]
+    metric: str
+    classes: list[str]
+    prevalence: dict[str, float] | None
+    arms: list[Arm]
+
+    @property
+    def splits(self) -> list[int]:
+        return sorted(self.arms[0].runs)
+
+    def metrics_of(self, record: Record) -> dict[str, float | None]:
+        """A run's metrics. Prevalence weights are added here, so that changing them trains nothing again."""
+        metrics = dict(record.metrics)
+        if self.prevalence:
+            for partition, figures in record.per_class.items():
+                metrics[f"{partition}_weighted_accuracy"] = weighted_accuracy(figures["recall"], self.prevalence)
+        return metrics
+
+    def marks(self) -> dict[str, str | bool]:
+        """What every result must say about itself."""
+        return {
+            "dataset": self.dataset,
+            "split_level": self.level,
+            "leaky": self.leaky,
+            "synthetic": self.synthetic,
+        }
+
+
+class Entry(NamedTuple):
+    comparison: Comparison
+    arm: Arm
+    split: int
+    run_id: str
+    name: str
+
+
+class Study(Stored):
+    id: str
+    name: str
+    command: str
+    comparisons: list[Comparison]
+
+    def entries(self) -> Iterator[Entry]:
+        for comparison in self.comparisons:
+            for arm in comparison.arms:
+                for split, run_id in arm.runs.items():
+                    name = ", ".join(filter(None, [comparison.title, arm.name, f"split {split}"]))
+                    yield Entry(comparison, arm, split, run_id, name)
+
+    def file_name(self, number: int, name: str) -> str:
+        """The name of a comparison's file. They count from 1, and a lone one needs no number."""
+        return name if len(self.comparisons) == 1 else f"{number}-{name}"
+
+
+def run_folder(study_folder: Path, run_id: str) -> Path:
+    return study_folder / "runs" / run_id
+
+
+def crops_file(study_folder: Path, number: int) -> Path:
+    """A comparison's crops, with the partition (`split_<i>`) and the background's guess (`guess_<i>`) of each."""
+    return study_folder / "plan" / f"crops-{number}.parquet"
+
+
+def sheet_file(study_folder: Path, number: int) -> Path:
+    return study_folder / "figures" / f"operations-{number}.png"
+
+
+def read_record(folder: Path) -> Record | None:
+    return Record.read(folder / RECORD_FILE) if (folder / RECORD_FILE).exists() else None
+
+
+def read_records(study: Study, study_folder: Path) -> dict[str, Record]:
+    """The records of the planned runs that have ended."""
+    ids = (entry.run_id for entry in study.entries())
+    return {run_id: record for run_id in ids if (record := read_record(run_folder(study_folder, run_id)))}
+
+
+def read_predictions(folder: Path, partition: str) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of a partition's crops, and their probabilities."""
+    table = pd.read_csv(folder / PREDICTIONS_FILE, usecols=lambda name: name.startswith(("crop", "part", "p_")))
+    table = table[table.pop("partition") == partition]
+    return table.pop("crop").to_numpy(), table.to_numpy(float)

@@ -1,0 +1,137 @@
+"""What a comparison shows. Whatever is chosen here is chosen on validation data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from urine_lab.errors import some
+from urine_lab.records import Arm
+from urine_lab.reports.results import Results
+from urine_lab.reports.statistics import ALPHA, Estimate, holm
+
+# Validation accuracy that gains this much over the last stage of training counts as still rising.
+RISING = 0.01
+
+
+@dataclass(frozen=True)
+class Summary:
+    results: Results
+    table: pd.DataFrame  # a row for each arm
+    headline: Estimate  # the test score of choosing the arm within each split
+    background: Estimate
+    winner: Arm  # the best on validation over all splits
+    chosen: Arm  # the winner if validation can tell it from the baseline, else the baseline
+    conclusion: str
+    cautions: list[str]
+
+    @property
+    def metric(self) -> str:
+        return self.results.comparison.metric.replace("_", " ")
+
+    def sentences(self) -> list[str]:
+        """The headline, and the figures that put it in proportion."""
+        results, metric = self.results, self.metric
+        if len(results.arms) == 1:
+            lines = [f"Test {metric}: {spell(self.headline)}."]
+        else:
+            own = self.table.set_index("arm")["test"][self.winner.name]
+            # With one split, no test group has helped to choose the winner.
+            doubt = " This is optimistic: its test groups helped to choose it in other splits." * (
+                len(results.splits) > 1
+            )
+            lines = [
+                f"Test {metric} of choosing the arm within each split, on its validation data: {spell(self.headline)}.",
+                f"Best on validation overall: {self.winner.name}, with a test score of {own:.3f}.{doubt}",
+            ]
+        chance = 1 / len(results.comparison.classes)
+        return [*lines, f"The background's colour alone scores {spell(self.background)}; a blind guess, {chance:.3f}."]
+
+
+def spell(estimate: Estimate) -> str:
+    low, high = estimate.interval()
+    interval = "one test group allows no interval" if np.isnan(low) else f"95% interval {low:.3f} to {high:.3f}"
+    return f"{estimate.value:.3f} ({interval})"
+
+
+def summarise(results: Results) -> Summary:
+    arms, metric = results.arms, results.comparison.metric
+    throughout = [[index] * len(results.splits) for index in range(len(arms))]
+    val_losses = results.metric("val_loss")
+    # Small validation sets often tie; the loss then decides.
+    within_splits = np.lexsort((val_losses, -results.metric(f"val_{metric}").round(9)), axis=0)[0]
+
+    on_val, on_test = results.estimator("val"), results.estimator("test")
+    val = results.evidence("val", throughout)
+    *test, headline = results.evidence("test", [*throughout, within_splits.tolist()])
+    val_scores = np.array([on_val(row).value for row in val])
+    winner = int(np.lexsort((val_losses.mean(axis=1), -val_scores.round(9)))[0])
+    val_p = holm(np.array([on_val(row - val[0]).p_value() for row in val[1:]]))
+    chosen = winner if winner and val_p[winner - 1] < ALPHA else 0
+
+    names = [arm.name for arm in arms]
+    references = [names.index(arm.reference) if arm.reference in names else 0 for arm in arms]
+    differences = {i: on_test(test[i] - test[against]) for i, against in enumerate(references) if i != against}
+    adjusted = holm(np.array([difference.p_value() for difference in differences.values()]))
+
+    scores = [on_test(row) for row in test]
+    table = pd.DataFrame({"arm": names, "val": val_scores, "test": [score.value for score in scores]})
+    table[["low", "high"]] = [score.interval() for score in scores]
+    paired = [
+        (names[references[index]], difference.value, *difference.interval(lowest=-1), p)
+        for (index, difference), p in zip(differences.items(), adjusted, strict=True)
+    ]
+    columns = ["against", "difference", "difference_low", "difference_high", "p_holm"]
+    table = table.join(pd.DataFrame(paired, index=list(differences), columns=columns))
+    table["seconds"] = [np.mean([results.record(arm, split).seconds for split in results.splits]) for arm in arms]
+
+    detectable = np.median([d.detectable(len(differences)) for d in differences.values()]) if differences else np.nan
+    return Summary(
+        results=results,
+        table=table,
+        headline=on_test(headline),
+        background=on_test(results.background_evidence()),
+        winner=arms[winner],
+        chosen=arms[chosen],
+        conclusion=_conclusion(table, results, float(detectable)),
+        cautions=_cautions(results),
+    )
+
+
+def _conclusion(table: pd.DataFrame, results: Results, detectable: float) -> str:
+    metric, baseline = results.comparison.metric.replace("_", " "), table["arm"][0]
+    if len(table) == 1:
+        return f"The arm '{baseline}' reaches a test {metric} of {table['test'][0]:.3f}."
+    found = table[table["p_holm"] < ALPHA].sort_values("difference", key=np.abs, ascending=False)
+    if found.empty:
+        limit = f"could detect differences in {metric} from about {detectable:.3f}"
+        if not detectable < 1:
+            limit = "has too few splits or groups to detect any"
+        return f"No detectable difference: this study {limit}, so keep the baseline, '{baseline}'."
+    findings = [
+        f"'{row['arm']}' is {'better' if row['difference'] > 0 else 'worse'} than '{row['against']}' by "
+        f"{abs(row['difference']):.3f}"
+        for _, row in found.iterrows()
+    ]
+    rest = "; the other arms show no detectable difference" * (len(found) < len(table) - 1)
+    return f"In {metric}, {some(findings, 3)}{rest}."
+
+
+def _cautions(results: Results) -> list[str]:
+    comparison, cautions = results.comparison, []
+    if len(results.arms) < len(comparison.arms) or len(results.splits) < len(comparison.splits):
+        cautions.append(
+            f"Unfinished: these figures cover {len(results.arms)} of {len(comparison.arms)} arms on "
+            f"{len(results.splits)} of {len(comparison.splits)} splits."
+        )
+    rising = []
+    for arm in results.arms:
+        curves = [results.record(arm, split).curves.get("val_accuracy", []) for split in results.splits]
+        if all(len(curve) > 1 for curve in curves) and np.mean([c[-1][1] - c[-2][1] for c in curves]) > RISING:
+            rising.append(arm.name)
+    if rising:
+        cautions.append(
+            f"Validation accuracy was still rising at the end for {len(rising)} of {len(results.arms)} arms "
+            f"({some(rising, 3)}). Short runs favour weak augmentation: train for more steps or epochs."
+        )
+    return cautions

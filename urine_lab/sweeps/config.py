@@ -1,0 +1,73 @@
+"""One composed Hydra config, checked and typed."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, ValidationError
+
+from urine_lab.augment.policy import Policy
+from urine_lab.data.source import Source
+from urine_lab.data.splits import Scheme
+from urine_lab.errors import UserError
+from urine_lab.settings import Settings
+from urine_lab.tasks.hardware import Training
+from urine_lab.tasks.registry import AnyTask
+
+
+class Augmentation(Policy):
+    arms: Literal["exclude_one", "only_one"] | None
+
+    def policies(self, name: str) -> dict[str, Policy]:
+        """The arms that these settings stand for, the baseline first."""
+        if self.arms == "exclude_one":
+            uses = {"all": self.use} | {f"without_{op}": tuple(o for o in self.use if o != op) for op in self.use}
+        elif self.arms == "only_one":
+            uses = {"none": (), **{f"only_{op}": (op,) for op in self.use}}
+        else:
+            uses = {name: self.use}
+        shared = self.model_dump(exclude={"arms", "use"})
+        return {arm: Policy(use=use, **shared) for arm, use in uses.items()}
+
+
+class Splitting(Scheme):
+    index: NonNegativeInt | None
+
+
+class Tracking(Settings):
+    uri: str | None
+
+
+class Config(Settings):
+    dataset: Source
+    split: Splitting
+    aug: Augmentation
+    model: AnyTask
+    trainer: Training
+    tracking: Tracking
+    seed: NonNegativeInt
+    study: str | None = Field(pattern=r"^[^\W_]([\w .+-]*\w)?$", max_length=100)
+    workdir: Path
+    sweep: dict[str, list[Any]] | None
+
+
+def parse_config(values: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(_explain(problem, values) for problem in error.errors()[:5])) from error
+
+
+def _explain(problem: Any, values: dict[str, Any]) -> str:
+    # Pydantic's path also holds the tags of unions, which are no part of the option's name.
+    path, level = [], values
+    for part in problem["loc"]:
+        if isinstance(level, dict) and (part in level or (problem["type"] == "missing" and part == problem["loc"][-1])):
+            path.append(part)
+            level = level.get(part, {})
+    option = ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        return f"There is no option {option}. `--cfg job` lists the options."
+    if option == "study":
+        return f"study={problem['input']}: use up to 100 letters, digits, spaces and . _ + -, starting with no sign."
+    shown = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
+    return f"{option}{shown}: {problem['msg'].removeprefix('Value error, ')}."

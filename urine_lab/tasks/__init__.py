@@ -1,0 +1,1 @@
+"""The Lightning modules, and what feeds them."""
