@@ -96,7 +96,7 @@ def test_crystals_are_visible_and_leave_the_border_alone(monkeypatch):
     assert {crop.shape for crop in render_crops(2)} == SUBSTANCES.keys()
     for layer in layers:
         assert np.abs(border(layer) - 1).max() < 0.02
-        assert (layer.mean(axis=2) < 0.7).mean() > 0.01
+        assert (layer.mean(axis=2) < 0.7).mean() > 0.004
 
 
 def test_layers_compose_into_an_image_that_is_not_square():

@@ -20,7 +20,7 @@ from urine_lab.data.table import CORNERS
 from urine_lab.metrics.calibration import fit_temperature, probabilities
 from urine_lab.metrics.classification import overall, per_class
 from urine_lab.records import PREDICTIONS_FILE, RECORD_FILE, Record
-from urine_lab.storage import digest, write_text
+from urine_lab.storage import array_digest, digest, write_text
 from urine_lab.tables import write_csv
 from urine_lab.tasks.base import Fitted, Job, Task
 
@@ -45,7 +45,7 @@ class Run:
             "aug": job.policy.identity(),
             "budget": job.budget and asdict(job.budget),
             "data": job.crops.digest,
-            "split": digest(np.concatenate([job.train, [-1], job.val, [-1], self.test]).tolist()),
+            "split": digest([array_digest(rows) for rows in (job.train, job.val, self.test)]),
             "seed": job.seed,
             "split_seed": job.split_seed,
             "temperature": self.temperature,

@@ -8,12 +8,19 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 def digest(*values: Any) -> str:
     """A short name for plain values, the same on every machine."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def array_digest(array: "np.ndarray") -> str:
+    return digest(hashlib.sha256(array.data if array.flags.c_contiguous else array.tobytes()).hexdigest(), array.shape)
 
 
 def file_digest(path: Path) -> str:

@@ -5,6 +5,7 @@ backbone: vgg16_bn
 pretrained: false
 size: 60
 max_stride: 32
+frozen_stride: null
 
 normalise_features: false
 hidden: [512]

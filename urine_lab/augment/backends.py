@@ -54,18 +54,21 @@ class Augmenter:
         for name, operation in self.policy.active().items():
             if isinstance(operation, Photometric):
                 fires, draws = self.policy.draw(name, self.seed, samples)
-                pull = np.where(fires, 1 - operation.factors(draws), 0)
-                blends.append((operation, on_device(pull).view(-1, 1, 1, 1), pull.min() < 0))
+                factors = np.where(fires, operation.factors(draws), 1).reshape(-1, 1, 1, 1)
+                blends.append((operation, on_device(factors), on_device(1 - factors), factors.max() > 1))
         indices = torch.as_tensor(rows, device=sources.device)
+        # Fresh memory for each batch would cost more than filling it does.
+        floats = torch.empty((batch_size, *sources.shape[1:]), device=self.device)
 
         for start in range(0, len(rows), batch_size):
             part = slice(start, start + batch_size)
             points = spread @ (mesh[part] @ spread.T)
-            grid = (points[:, :2] / points[:, 2:]).permute(0, 2, 3, 1)
-            images = sources.index_select(0, indices[part]).to(self.device).float()
+            grid = points[:, :2].div_(points[:, 2:]).permute(0, 2, 3, 1)
+            images = floats[: len(grid)].copy_(sources.index_select(0, indices[part]))
             images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-            for operation, pulls, overshoots in blends:
-                images.lerp_(operation.degenerate(images), pulls[part])
+            for operation, own_share, other_share, overshoots in blends:
+                other = operation.degenerate(images) * other_share[part]
+                images.mul_(own_share[part]).add_(other)
                 if overshoots:
                     images.clamp_(0, 255)
             yield images

@@ -56,8 +56,9 @@ class FactorRange(Operation):
 
 
 def luma(images: torch.Tensor) -> torch.Tensor:
+    """Grey, with the very weights that Pillow uses."""
     red, green, blue = images.split(1, dim=1)
-    return (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+    return (red * (19595 / 65536)).add_(green, alpha=38470 / 65536).add_(blue, alpha=7471 / 65536)
 
 
 def _pick(options: np.ndarray, draws: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def download(url: str, manifest: Path, target: Path) -> None:
             response.raise_for_status()
         except requests.RequestException as error:
             raise UserError(
-                f"Could not download {address} ({error.response or type(error).__name__}). Run again to go on "
+                f"Could not download {address} ({getattr(error.response, 'status_code', type(error).__name__)}). Run again to go on "
                 "from here, or fetch the set yourself and give dataset.root=<folder>."
             ) from error
         if hashlib.sha256(response.content).hexdigest() != expected:

@@ -114,6 +114,22 @@ class Backbone(Settings):
             network.set_submodule(last_layer, nn.Identity())
         return nn.Sequential(Normalise(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD), network)
 
+    def freeze(self, network: nn.Module, stride: int) -> None:
+        """Stop training every layer up to the last one that works at this stride or a finer one."""
+        visited: list[nn.Module] = []
+
+        def visit(layer: nn.Module, _: object, output: object) -> None:
+            visited.append(layer)
+            if isinstance(output, torch.Tensor) and output.ndim == 4 and output.shape[2] >= self.size // stride:
+                for earlier in visited:
+                    for parameter in earlier.parameters(recurse=False):
+                        parameter.requires_grad = False
+
+        hooks = [layer.register_forward_hook(visit) for layer in network.modules()]
+        self.width_of(network)
+        for hook in hooks:
+            hook.remove()
+
     def width_of(self, network: nn.Module) -> int:
         """The length of the network's vectors."""
         training = network.training

@@ -1,4 +1,4 @@
-"""Finding a network's pretrained weights. Missing weights are an error, never a random start."""
+"""Finding, saving and loading a network's weights. Missing weights are an error, never a random start."""
 
 import difflib
 from functools import cache
@@ -8,11 +8,21 @@ import huggingface_hub
 import timm
 import torch
 import torchvision
+from safetensors.torch import load_file, save_file
 
 from urine_lab.errors import UserError, some
 from urine_lab.storage import file_digest
 
 TORCHVISION = "torchvision/"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def save_weights(network: torch.nn.Module, folder: Path) -> None:
+    save_file({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, folder / WEIGHTS_FILE)
+
+
+def load_weights(network: torch.nn.Module, folder: Path) -> None:
+    network.load_state_dict(load_file(folder / WEIGHTS_FILE))
 
 
 def check_name(name: str) -> None:

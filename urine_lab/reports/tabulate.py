@@ -33,7 +33,7 @@ def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
         counts = confusion(truth, probabilities.argmax(axis=1), len(classes))
         confusions[arm.name] = pd.DataFrame(counts, index=classes, columns=[f"as {name}" for name in classes])
 
-    names = [name for name in results.comparison.metrics_of(results.record(results.arms[0], results.splits[0]))]
+    names = results.comparison.metrics_of(results.record(results.arms[0], results.splits[0]))
     means = {
         name.removeprefix("test_"): results.metric(name).mean(axis=1) for name in names if name.startswith("test_")
     }

@@ -20,7 +20,7 @@ from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
 from urine_lab.records import Arm, Comparison, Study
 from urine_lab.runner import Run
-from urine_lab.storage import digest
+from urine_lab.storage import array_digest, digest
 from urine_lab.sweeps.config import Config, Splitting
 from urine_lab.sweeps.grid import Variant
 from urine_lab.tasks.base import Job
@@ -70,7 +70,7 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool) -> Plan:
         crops = crops_of(load_table(source, workdir, workdir / ".cache"), source)
         assignments = make_splits(crops.rows, Splitting.model_validate_json(split_json))
         objects = [crops.rows[column].tolist() for column in ("digest", *CORNERS, "group", "scored")]
-        return Data(crops, assignments, digest(objects, assignments.tobytes().hex()))
+        return Data(crops, assignments, digest(objects, array_digest(assignments)))
 
     comparable: dict[str, list[tuple[Variant, Data]]] = defaultdict(list)
     for variant in variants:

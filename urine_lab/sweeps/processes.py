@@ -8,5 +8,7 @@ context = multiprocessing.get_context("forkserver")
 
 def start_preloading() -> None:
     """Import the training stack once, beside the planning, for all workers to share."""
-    context.set_forkserver_preload(["urine_lab.sweeps.workers", "urine_lab.tasks.classifier_module"])
+    context.set_forkserver_preload(
+        ["urine_lab.sweeps.workers", "urine_lab.tasks.classifier_module", "urine_lab.tasks.hybrid_module"]
+    )
     forkserver.ensure_running()

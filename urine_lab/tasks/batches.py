@@ -1,7 +1,8 @@
 """The classifier's data module: batches straight from cached pixels, with no loader processes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,6 +14,21 @@ from urine_lab.tasks.base import Budget, Job
 
 # Training is cut into this many of Lightning's epochs, with a validation pass after each.
 STAGES = 5
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Starts afresh for each pass. Lightning reads ahead and starts again, so a bare generator loses batches."""
+
+    start: Callable[[], Iterator[Batch]]
+    length: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.start()
+
+    def __len__(self) -> int:
+        return self.length
 
 
 def sample_order(n_train: int, n_images: int | None, length: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,21 +57,27 @@ class CropBatches(LightningDataModule):
         self.rows = job.train[crops]
         self.stages = min(STAGES, budget.steps)
 
-    def train_dataloader(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def train_dataloader(self) -> Loader:
         stage = self.trainer.current_epoch if self.trainer else 0
         size, passes = self.budget.batch_size, self.budget.passes_per_step
-        part = slice(*(size * (self.budget.steps * edge // self.stages) for edge in (stage, stage + 1)))
-        images = self.augmenter.batches(self.sources, self.rows[part], self.samples[part], size)
-        targets = self.targets[torch.from_numpy(self.rows[part])].split(size)
-        for batch, batch_targets in zip(images, targets, strict=True):
-            yield from zip(batch.tensor_split(passes), batch_targets.tensor_split(passes), strict=True)
+        first, last = (self.budget.steps * edge // self.stages for edge in (stage, stage + 1))
+        rows, samples = self.rows[first * size : last * size], self.samples[first * size : last * size]
 
-    def val_dataloader(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        def start() -> Iterator[Batch]:
+            images = self.augmenter.batches(self.sources, rows, samples, size)
+            for batch, targets in zip(images, self.targets[torch.from_numpy(rows)].split(size), strict=True):
+                yield from zip(batch.tensor_split(passes), targets.tensor_split(passes), strict=True)
+
+        return Loader(start, (last - first) * passes)
+
+    def val_dataloader(self) -> Loader:
         return self.plain(self.job.val)
 
-    def plain(self, rows: np.ndarray) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def plain(self, rows: np.ndarray) -> Loader:
         """These rows without augmentation."""
         # Small batches stay in a CPU's cache; a GPU needs large ones to be busy.
-        at_once = 32 if self.device == "cpu" else 256
-        for part in torch.from_numpy(rows).split(at_once):
-            yield shrink(self.sources[part].to(self.device), self.size), self.targets[part]
+        parts = torch.from_numpy(rows).split(32 if self.device == "cpu" else 256)
+        return Loader(
+            lambda: ((shrink(self.sources[part].to(self.device), self.size), self.targets[part]) for part in parts),
+            len(parts),
+        )

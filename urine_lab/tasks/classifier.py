@@ -22,6 +22,7 @@ BYTES_PER_INPUT_PIXEL = 4096
 class Classifier(Task, Backbone):
     task: Literal["classifier"]
     max_stride: PositiveInt | None
+    frozen_stride: PositiveInt | None
     normalise_features: bool
     hidden: tuple[PositiveInt, ...]
     dropout: float = Field(ge=0, lt=1)

@@ -11,19 +11,17 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import LambdaCallback
-from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 from torchmetrics import MeanMetric
 from torchmetrics.classification import MulticlassAccuracy
 
 from urine_lab.augment.backends import shrink, source_side
+from urine_lab.models.weights import load_weights, save_weights
 from urine_lab.tasks.base import Curves, Job, Particles
 from urine_lab.tasks.batches import CropBatches
 from urine_lab.tasks.classifier import Classifier
 from urine_lab.tasks.lightning import quiet_trainer
-
-WEIGHTS_FILE = "weights.safetensors"
 
 
 def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Sequential:
@@ -49,6 +47,8 @@ class ClassifierModule(LightningModule):
         super().__init__()
         self.settings, self.steps = settings, steps
         self.network = build_network(settings, len(class_counts), load=True)
+        if settings.pretrained and settings.frozen_stride:
+            settings.freeze(self.network[0], settings.frozen_stride)
         # Adding the log prior in training leaves scores that treat all classes as equally common.
         prior = np.log(class_counts.clip(1)) * settings.balanced
         self.register_buffer("log_prior", torch.tensor(prior, dtype=torch.float32))
@@ -125,8 +125,7 @@ class FittedClassifier:
         return torch.cat([self.network(images) for images, _ in self.data.plain(rows)]).cpu().numpy()
 
     def save(self, folder: Path) -> None:
-        state = self.network.state_dict()
-        save_file({name: tensor.cpu().contiguous() for name, tensor in state.items()}, folder / WEIGHTS_FILE)
+        save_weights(self.network, folder)
 
 
 def fit_classifier(
@@ -155,7 +154,7 @@ def fit_classifier(
 
 def load_classifier(settings: Classifier, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
     network = build_network(settings, n_classes, load=False).eval()
-    network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+    load_weights(network, folder)
 
     @torch.inference_mode()
     def score(particles: Particles) -> np.ndarray:

@@ -1,5 +1,10 @@
 """The kinds of model, told apart by the `task` in their settings."""
 
-from urine_lab.tasks.classifier import Classifier
+from typing import Annotated
 
-AnyTask = Classifier
+from pydantic import Field
+
+from urine_lab.tasks.classifier import Classifier
+from urine_lab.tasks.hybrid import Hybrid
+
+AnyTask = Annotated[Classifier | Hybrid, Field(discriminator="task")]

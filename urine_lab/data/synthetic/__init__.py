@@ -21,8 +21,8 @@ GROUP_COUNT = 129
 _MIN_GROUPS_PER_SHAPE = 7
 _SIDES = (96, 128)
 # As fractions of the side. With outline, halo and blur, these keep a crystal out of the outer 5%.
-_RADII = (0.32, 0.385)
-_MAX_SHIFT = 0.015
+_RADII = (0.22, 0.385)
+_MAX_REACH = 0.4
 
 
 class Crop(NamedTuple):
@@ -56,7 +56,8 @@ def _render_crop(
     shape: str, lighting: Lighting, crystal_rng: np.random.Generator, photo_rng: np.random.Generator
 ) -> Image.Image:
     side = int(photo_rng.integers(*_SIDES, endpoint=True))
-    layer = crystal_layer(shape, side, side * crystal_rng.uniform(*_RADII), crystal_rng)
-    # The margin of a layer is empty, so rolling it by a pixel or two only moves the crystal.
-    rows, columns = (round(side * shift) for shift in crystal_rng.uniform(-_MAX_SHIFT, _MAX_SHIFT, 2))
+    radius = crystal_rng.uniform(*_RADII)
+    layer = crystal_layer(shape, side, side * radius, crystal_rng)
+    # The margin of a layer is empty, so rolling it within that margin only moves the crystal.
+    rows, columns = (round(side * shift) for shift in crystal_rng.uniform(-0.6, 0.6, 2) * (_MAX_REACH - radius))
     return expose(np.roll(layer, (rows, columns), axis=(0, 1)), lighting, photo_rng)

@@ -17,6 +17,7 @@ from .layers import Layer
 class Lighting(NamedTuple):
     background: tuple[float, float, float]  # RGB, from 0 to 1
     gradient: complex  # change in relative brightness across the image, as x + iy
+    contrast: float  # 1 shows a layer as drawn; an open condenser washes crystals out
     blur: float  # standard deviation in pixels
     noise: float  # standard deviation, on the scale of `background`
     debris: float  # mean number of specks in 100 x 100 pixels
@@ -29,9 +30,10 @@ def random_lighting(rng: np.random.Generator) -> Lighting:
     return Lighting(
         background=(brightness * (1 + 0.6 * warmth), brightness * (1 + green), brightness * (1 - warmth)),
         gradient=random_heading(rng) * rng.uniform(0.02, 0.12),
-        blur=rng.uniform(0.4, 1.05),
-        noise=rng.uniform(0.004, 0.018),
-        debris=rng.uniform(0.5, 5),
+        contrast=rng.uniform(0.35, 1.1),
+        blur=rng.uniform(0.4, 1.7),
+        noise=rng.uniform(0.004, 0.028),
+        debris=rng.uniform(0.5, 10),
     )
 
 
@@ -39,7 +41,11 @@ def expose(layer: Layer, lighting: Lighting, rng: np.random.Generator) -> Image.
     """Photograph a layer. The generator places the debris and draws the sensor noise."""
     height, width = layer.shape[:2]
     illumination = _falloff(height, width, lighting.gradient) * _debris(height, width, lighting.debris, rng)
-    light = layer * illumination[..., None] * np.array(lighting.background, dtype=np.float32)
+    light = (
+        (1 + lighting.contrast * (layer - 1))
+        * illumination[..., None]
+        * np.array(lighting.background, dtype=np.float32)
+    )
     light = ndimage.gaussian_filter(light, (lighting.blur, lighting.blur, 0), truncate=3)
     light += lighting.noise * rng.standard_normal(light.shape, dtype=np.float32)
     return Image.fromarray(np.rint(light.clip(0, 1) * 255).astype(np.uint8))

@@ -1,0 +1,6 @@
+# @package _global_
+# LBP alone, with six classifiers (Table 4)
+defaults: [yildirim2023, _self_]
+
+model:
+  blocks: {network: null}

@@ -1,0 +1,40 @@
+"""What the benchmarks share."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import psutil
+
+from urine_lab.tables import write_csv
+
+RESULTS = Path(__file__).parent / "results"
+RUN = [sys.executable, str(Path(__file__).parents[1] / "run.py")]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def measure(command: list[str]) -> Cost:
+    """Wall time, and the peak of the resident memory of the command and its workers, added up."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.2)
+        if code := process.wait():
+            raise subprocess.CalledProcessError(code, command)
+    return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))
+
+
+def publish(name: str, table: pd.DataFrame) -> None:
+    write_csv(table, RESULTS / f"{name}.csv")
+    print(table.to_string(index=False))

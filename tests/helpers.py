@@ -1,0 +1,110 @@
+"""Small data sets, and the ways in which tests call the product."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from hydra import compose, initialize_config_dir
+from PIL import Image, ImageDraw
+
+from urine_lab.data.crops import crops_of
+from urine_lab.data.loading import load_table
+from urine_lab.sweeps.app import CONF
+from urine_lab.sweeps.grid import expand
+from urine_lab.sweeps.plan import make_plan
+
+ROOT = Path(__file__).parents[1]
+# The default network, cut to almost nothing
+TINY = ["model.size=32", "model.max_stride=8", "trainer.steps=10", "model.batch_size=8"]
+CLASSES = ("disc", "ring", "square")
+
+
+def command(*arguments):
+    if arguments[0] == "run":
+        return [sys.executable, str(ROOT / "run.py"), *map(str, arguments[1:])]
+    return [str(Path(sys.executable).with_name("urine-lab")), *map(str, arguments)]
+
+
+def cli(workdir, *arguments, succeeds=True, **options):
+    """Run the real command in `workdir`, and return all that it printed."""
+    done = subprocess.run(command(*arguments), cwd=workdir, capture_output=True, text=True, timeout=600, **options)
+    output = done.stdout + done.stderr
+    assert (done.returncode == 0) == succeeds, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def variants(*overrides):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return expand(list(map(str, overrides)), lambda given: compose("config", given, return_hydra_config=True))
+
+
+def config(*overrides):
+    return variants(*overrides)[0].config
+
+
+def plan(workdir, *overrides):
+    return make_plan(variants(f"workdir='{workdir}'", *overrides), "", sweep=True)
+
+
+def custom(root):
+    return ["dataset=custom", f"dataset.root='{root}'"]
+
+
+def table(workdir, *overrides):
+    return load_table(config(*overrides).dataset, workdir, workdir / ".cache")
+
+
+def crops(workdir, *overrides):
+    return crops_of(table(workdir, *overrides), config(*overrides).dataset)
+
+
+def runs_of(folder):
+    return pd.read_csv(folder / "runs.csv")
+
+
+def noise(seed, size=(40, 30)):
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), dtype=np.uint8))
+
+
+def save(image, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **options)
+    return path
+
+
+def draw_shape(image, shape, box):
+    pen = ImageDraw.Draw(image)
+    if shape == "square":
+        pen.rectangle(box, fill=(40, 40, 90))
+    else:
+        pen.ellipse(box, fill=(40, 40, 90) if shape == "disc" else None, outline=(40, 40, 90), width=3)
+
+
+def draw_class_folders(root, names=CLASSES, groups=8, per_group=3):
+    rng = np.random.default_rng(0)
+    for shape, name in zip(CLASSES, names, strict=True):
+        for group in range(groups):
+            light = rng.integers(170, 230, 3)
+            for number in range(per_group):
+                image = Image.fromarray((light + rng.integers(-8, 8, (48, 48, 3))).astype(np.uint8))
+                draw_shape(image, shape, [*rng.integers(6, 14, 2).tolist(), *rng.integers(34, 42, 2).tolist()])
+                save(image, root / name / f"{shape}{group}" / f"{number}.png")
+    return root
+
+
+def draw_photos(root, photos=12):
+    """Photos of three shapes each, with a box CSV. Returns its rows."""
+    rng, rows = np.random.default_rng(0), []
+    for number in range(photos):
+        image = Image.fromarray(rng.integers(190, 210, (80, 160, 3), dtype=np.uint8))
+        for place, shape in enumerate(rng.permutation(CLASSES)):
+            left, top, side = 5 + 50 * place, int(rng.integers(5, 30)), int(rng.integers(24, 40))
+            draw_shape(image, shape, [left, top, left + side, top + side])
+            rows.append((f"P{number // 2}_{number}.png", left + 0.5, top, left + side, top + side, str(shape)))
+        save(image, root / "images" / rows[-1][0])
+    boxes = pd.DataFrame(rows, columns=["image", "xmin", "ymin", "xmax", "ymax", "label"])
+    boxes.to_csv(root / "boxes.csv", index=False)
+    return boxes

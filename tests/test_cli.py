@@ -1,0 +1,85 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pandas as pd
+import pytest
+from helpers import ROOT, TINY, cli, custom, runs_of
+
+from urine_lab.bundle import Bundle
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run trainer.stpes=5", "no option trainer.stpes"),
+        ("run -m aug=exclude_on", "exclude_one"),
+        ("run aug=all,none", "add -m"),
+        ("run aug=exclude_one", "Add -m"),
+        ("run dataset=custom dataset.root=nowhere", "nowhere is not a folder"),
+        ("report nowhere", "nowhere is not a study"),
+        ("ui", "holds no study"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(tmp_path, arguments, message):
+    output = cli(tmp_path, *arguments.split(), succeeds=False)
+    assert message in output and len(output) < 400
+    assert not (tmp_path / "outputs").exists()
+
+
+def test_a_corrupt_image_is_named_before_training(tmp_path, shapes):
+    root = shutil.copytree(shapes, tmp_path / "data")
+    (root / "disc/disc1/0.png").write_text("not a picture")
+    assert "disc/disc1/0.png (not an image)" in cli(tmp_path, "run", *custom(root), succeeds=False)
+    assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
+def test_help_imports_nothing_heavy(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "urine_lab", *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "run" in done.stdout
+    assert "torch" not in done.stderr and "pandas" not in done.stderr
+
+
+def test_a_single_run_learns_is_marked_synthetic_and_its_bundle_repeats_its_predictions(tmp_path):
+    output = cli(tmp_path, "run", "trainer.steps=40", "dataset.score_on=coarse", "workdir=work")
+    folder = tmp_path / "work/outputs/synthetic-classifier-all"
+    (run,) = runs_of(folder).to_dict("records")
+    assert run["test_accuracy"] > 0.6 and run["synthetic"]
+    for text in (output, (folder / "report.html").read_text(), (folder / "figures/roc.svg").read_text()):
+        assert "synthetic data" in text.lower()
+
+    bundle, (root,) = Bundle(folder), (tmp_path / "work/.cache/synthetic").glob("*/")
+    assert len(bundle.classes) == 8
+    predictions = pd.read_csv(folder / "runs" / run["run_id"] / "predictions.csv")[::10]
+    again = pd.concat(bundle.classify(root / name) for name in predictions["image"])
+    assert again.to_numpy() == pytest.approx(predictions.filter(regex="^p_").to_numpy(), abs=1e-3)
+
+
+def test_the_crystal_papers_study_runs_when_shrunken(tmp_path, shapes):
+    small = ["aug.use=[zoom]", "aug.n_images=8,16", "trainer.epochs=1", "model.batch_size=8", "model.size=32"]
+    cli(
+        tmp_path, "run", "-m", "experiment=nagai2022", *custom(shapes), *small, "trainer.micro_batch=4", "split.index=0"
+    )
+    grid = pd.read_csv(tmp_path / "outputs/shapes-nagai2022/tables/grid.csv", index_col="aug")
+    assert grid.loc[["all", "without_zoom"], ["8", "16"]].notna().all(axis=None)
+
+
+def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path, shapes):
+    source = tmp_path / "source"
+    for name in ("urine_lab", "hydra_plugins", "conf"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    expected = {path.relative_to(source).as_posix() for path in source.rglob("*.*")}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert expected <= {name.replace("urine_lab/conf/", "conf/") for name in wheel.namelist()}
+        wheel.extractall(tmp_path / "installed")
+
+    arguments = ["run", "-m", *custom(shapes), *TINY, "split.index=0", "study=s", "aug.backend=augmentor"]
+    subprocess.run([sys.executable, "-m", "urine_lab", *arguments], cwd=tmp_path / "installed", check=True)
+    assert list(runs_of(tmp_path / "installed/outputs/s")["status"]) == ["finished"]

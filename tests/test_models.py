@@ -1,0 +1,123 @@
+"""Single runs of every kind of model, on each device that there is."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+from helpers import TINY, config, custom, draw_photos, plan
+
+from urine_lab.bundle import Bundle
+from urine_lab.errors import UserError
+from urine_lab.models import weights
+from urine_lab.runner import execute
+
+DEVICES = ["cpu", *["cuda:0"] * torch.cuda.is_available()]
+UNTRAINED = ["model.pretrained=false", "trainer.steps=2", "model.batch_size=4"]
+
+
+def train(workdir, *overrides, device="cpu"):
+    trainer = "trainer=cpu" if device == "cpu" else "trainer=gpu"
+    (run,) = plan(workdir, *overrides, "split.index=0", trainer).runs.values()
+    run.task.prepare(run.job, device)
+    record = execute(run, workdir / run.id, device, workdir / run.id / "model")
+    assert record.status == "finished", (workdir / run.id / "traceback.txt").read_text()
+    return record, workdir / run.id
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_run_repeats_exactly_and_seed_zero_is_a_seed(tmp_path, shapes, device):
+    first, again, other = (
+        train(tmp_path / str(number), *custom(shapes), *TINY, f"seed={seed}", device=device)[0]
+        for number, seed in enumerate([0, 0, 1])
+    )
+    assert first.metrics == again.metrics != other.metrics
+    assert first.identity["budget"]["precision"].endswith("mixed") == (device != "cpu")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model=xception",
+        "model.backbone=vit_tiny_patch16_224",
+        "model.backbone=convnext_atto",
+        "model.backbone=swin_tiny_patch4_window7_224",
+        *(
+            f"model=finetune_paper model.size=64 model.backbone=torchvision/{name}"
+            for name in ("googlenet", "shufflenet_v2_x1_0")
+        ),
+    ],
+)
+def test_other_backbones_train_and_reload(tmp_path, shapes, overrides):
+    _, folder = train(tmp_path, *custom(shapes), *UNTRAINED, *overrides.split(), device=DEVICES[-1])
+    assert Bundle(folder / "model").classify(shapes / "disc/disc0/0.png").sum(axis=None) == pytest.approx(1)
+
+
+def test_an_accumulated_batch_makes_the_same_step(tmp_path, shapes):
+    # Without batch normalisation, the passes do not see each other.
+    model = ["model.backbone=convnext_atto", "model.normalise_features=false", "model.optimizer=sgd", "model.lr=0.1"]
+    whole, halves = (
+        train(tmp_path, *custom(shapes), *UNTRAINED, *model, "model.size=32", f"trainer.micro_batch={size}")[0]
+        for size in (4, 2)
+    )
+    assert halves.identity["budget"]["passes_per_step"] == 2
+    for name, curve in whole.curves.items():
+        np.testing.assert_allclose(halves.curves[name], curve, rtol=1e-3)
+
+
+def test_the_backbone_starts_from_its_published_weights_and_only_later_layers_move(tmp_path, shapes):
+    record, folder = train(tmp_path, *custom(shapes), *TINY)
+    assert [step for step, _ in record.curves["train_loss"]] == [2, 4, 6, 8, 10]
+    published = load_file(weights.weights_file(config().model.backbone, None))
+    trained = load_file(folder / "model/weights.safetensors")
+    early, late = "blocks.1.1.conv_pwl.weight", "blocks.2.1.conv_pwl.weight"
+    assert torch.equal(trained[f"0.1.stages.{early}"], published[early])
+    assert 0 < (trained[f"0.1.stages.{late}"] - published[late]).abs().max() < 0.05
+
+
+def test_weights_out_of_reach_are_an_error(monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(weights.huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(UserError, match=r"weights of resnet10t.*no route.*pretrained=false"):
+        weights.weights_file("resnet10t", None)
+
+
+LIGHT_HYBRID = "model=hybrid_paper model.blocks.network=null model.blocks.lbp.size=32 model.blocks.lbp.cell=16"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        " ".join(TINY),
+        "model=hybrid model.blocks.network.size=42",
+        "model=hybrid model.blocks.network.size=42 model.blocks.network.input=grey aug=all model.views=1",
+        "model=hybrid_paper model.blocks.network.backbone=mobilenetv2_100.ra_in1k model.blocks.network.size=32",
+        *(f"{LIGHT_HYBRID} model.classifier={name}" for name in ("tree", "lda", "naive_bayes", "knn", "subspace")),
+    ],
+)
+def test_a_bundle_repeats_its_runs_predictions_on_boxes(tmp_path, overrides, device):
+    root = tmp_path / "photos"
+    draw_photos(root)
+    _, folder = train(tmp_path, *custom(root), "dataset.independent=true", *overrides.split(), device=device)
+    bundle = Bundle(folder / "model")
+    for image, rows in pd.read_csv(folder / "predictions.csv").groupby("image"):
+        again = bundle.classify(root / image, rows[["xmin", "ymin", "xmax", "ymax"]].to_numpy())
+        assert again.to_numpy() == pytest.approx(rows.filter(regex="^p_").to_numpy(), abs=0.005)
+    with pytest.raises(UserError, match="trained on boxes"):
+        bundle.classify(root / image)
+    assert {path.suffix for path in (folder / "model").iterdir()} <= {".json", ".safetensors", ".skops"}
+    assert json.loads((folder / "model/bundle.json").read_text())["format_version"] == 1
+
+
+def test_a_bundle_with_foreign_code_is_refused(tmp_path, shapes):
+    import skops.io
+
+    _, folder = train(tmp_path, *custom(shapes), *LIGHT_HYBRID.split())
+    skops.io.dump({"estimator": json.dumps}, folder / "model/fitted.skops")
+    with pytest.raises(UserError, match="never saves"):
+        Bundle(folder / "model")

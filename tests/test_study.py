@@ -1,0 +1,249 @@
+"""Studies through the real command line, with a real MLflow store and a real browser."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import requests
+import yaml
+from helpers import TINY, cli, command, custom, draw_class_folders, runs_of
+from mlflow import MlflowClient
+from playwright.sync_api import expect, sync_playwright
+from scipy import stats
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+
+from urine_lab.bundle import Bundle
+from urine_lab.tracking import store_uri
+
+pytestmark = pytest.mark.xdist_group("study")
+AWKWARD = ("<script>alert(1)", "=1+1", "[red]$x_$ é")
+METRICS = ["arm", "split", "val_loss", "test_loss", "test_accuracy", "run_id"]
+
+
+@pytest.fixture(scope="module")
+def arguments(tmp_path_factory):
+    root = draw_class_folders(tmp_path_factory.mktemp("data") / "my photos (é)", AWKWARD)
+    sheet = root.parent / "prevalence.csv"
+    pd.DataFrame({"class": AWKWARD, "prevalence": [1, 0, 0]}).to_csv(sheet, index=False)
+    data = ["dataset=custom", f"dataset.root={root}", f"dataset.prevalence={sheet}"]
+    return ["run", "-m", *data, *TINY, "aug=exclude_one", "aug.use=[zoom,greyscale]", "split.index=0,1,2", "study=try"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, arguments):
+    workdir = tmp_path_factory.mktemp("work 100%")
+    return workdir, cli(workdir, *arguments, env=os.environ | {"MLFLOW_RUN_ID": "inherited"})
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    for name in ("outputs", ".cache"):
+        shutil.copytree(finished[0] / name, tmp_path / name)
+    return tmp_path
+
+
+@contextmanager
+def browser_page():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        assert not os.environ.get("CI"), "CI must install Chromium"
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program).new_page()
+
+
+@contextmanager
+def mlflow_server(workdir):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    server = subprocess.Popen(command("ui", "--port", port), cwd=workdir, start_new_session=True)
+    try:
+        listening = wait_for(lambda: [c for p in family(server) for c in p.net_connections() if c.status == "LISTEN"])
+        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+        requests.get(f"http://127.0.0.1:{port}/health", timeout=60).raise_for_status()
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+
+
+def family(process):
+    return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+
+
+def wait_for(condition):
+    for _ in range(6000):
+        if result := condition():
+            return result
+        time.sleep(0.02)
+    pytest.fail("waited in vain")
+
+
+def mirrored(uri):
+    client = MlflowClient(uri)
+    return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+
+
+def test_a_study_leaves_what_the_interface_promises(finished):
+    workdir, output = finished
+    folder, runs = workdir / "outputs/try", runs_of(workdir / "outputs/try")
+    assert "3 arms x 3 splits" in output and "Split by group folder" in output
+    assert list(runs["arm"].unique()) == ["all", "without_zoom", "without_greyscale"]
+    assert list(runs["status"]) == ["finished"] * 9
+    assert sorted(path.name for path in workdir.iterdir()) == [".cache", "mlruns", "outputs"]
+    assert [path.parent for path in workdir.rglob("*.safetensors")] == [folder / "model"]
+    assert {path.stem for path in folder.glob("figures/*.svg")} >= {"accuracy_loss", "recall", "confusion", "roc"}
+    assert len(Bundle(folder).manifest.trained_images) == 72
+
+    splits = pd.read_csv(folder / "splits.csv")
+    for _, run in runs.iterrows():
+        predictions = pd.read_csv(folder / "runs" / run["run_id"] / "predictions.csv")
+        test = predictions[predictions["partition"] == "test"]
+        assert set(test["image"]) == set(splits["image"][splits[f"split_{run['split']}"] == "test"])
+        assert run["test_accuracy"] == pytest.approx(accuracy_score(test["label"], test["predicted"]))
+        assert run["test_balanced_accuracy"] == pytest.approx(balanced_accuracy_score(test["label"], test["predicted"]))
+        weighted = test[test["label"] == AWKWARD[0]]
+        assert run["test_weighted_accuracy"] == pytest.approx((weighted["predicted"] == AWKWARD[0]).mean())
+
+
+def test_the_headline_chooses_within_each_split_on_validation(finished):
+    workdir, output = finished
+    runs, splits = runs_of(workdir / "outputs/try"), pd.read_csv(workdir / "outputs/try/splits.csv")
+    ranked = runs.sort_values(["val_balanced_accuracy", "val_loss"], ascending=[False, True])
+    scores = ranked.groupby("split")["test_balanced_accuracy"].first()
+    groups = sum(splits.groupby(f"split_{index}")["group"].nunique() for index in range(3))
+    error = np.sqrt(scores.var() * (1 / 3 + groups["test"] / groups["train"]))
+    low, high = np.clip(stats.t.interval(0.95, 2, scores.mean(), error), 0, 1)
+    assert f"on its validation data: {scores.mean():.3f} (95% interval {low:.3f} to {high:.3f})" in output
+
+
+def test_users_text_stays_text_in_spreadsheets(finished):
+    files = list((finished[0] / "outputs").rglob("*.csv"))
+    cells = {cell for path in files for cell in pd.read_csv(path, header=None, dtype=str).fillna("").to_numpy().ravel()}
+    assert "'=1+1" in cells
+    assert not [cell for cell in cells if cell.startswith("=")]
+
+
+def test_the_report_is_one_page_that_runs_nothing(finished):
+    with browser_page() as page:
+        requested = []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto((finished[0] / "outputs/try/report.html").as_uri())
+        assert len([url for url in requested if not url.startswith("data:")]) == 1
+        assert page.locator("script").count() == 0
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) > 7 and min(widths) > 0
+        for text in (*AWKWARD, "Split by group folder", "optimistic", "background's colour alone"):
+            assert text in page.inner_text("body")
+
+
+def test_mlflow_mirrors_the_study(finished):
+    workdir, _ = finished
+    client, runs = mirrored(store_uri(workdir))
+    (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert {item.path for item in client.list_artifacts(parent.info.run_id)} >= {"report.html", "figures", "tables"}
+    assert 0 <= parent.data.metrics["headline"] <= 1
+
+    by_name = {run.info.run_name: run for run in runs if run is not parent}
+    assert len(by_name) == len(runs) - 1 == 9
+    for _, row in runs_of(workdir / "outputs/try").iterrows():
+        run = by_name[f"{row['arm']}, split {row['split']}"]
+        assert run.data.metrics["test_accuracy"] == pytest.approx(row["test_accuracy"])
+        assert (run.data.params["arm"], run.data.params["model.size"]) == (row["arm"], "32")
+    assert [point.step for point in client.get_metric_history(run.info.run_id, "curves/val_accuracy")] == [
+        2,
+        4,
+        6,
+        8,
+        10,
+    ]
+    with open(client.download_artifacts(run.info.run_id, "config.yaml")) as file:
+        assert yaml.safe_load(file)["aug"]["use"] == ["zoom"]
+
+
+def test_the_ui_shows_the_store_and_a_server_can_take_a_study(finished, copied, arguments):
+    with mlflow_server(finished[0]) as url, browser_page() as page:
+        experiment = mirrored(url)[1][0].info.experiment_id
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        page.goto(f"{url}/#/experiments/{experiment}/runs")
+        expect(page.get_by_role("link", name="try", exact=True)).to_be_visible(timeout=60_000)
+
+        before = len(mirrored(url)[1])
+        cli(copied, *arguments, f"tracking.uri={url}", "study=remote")
+        assert len(mirrored(url)[1]) == before + 10
+        assert not (copied / "mlruns/mlflow.db").exists()
+
+
+def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, arguments, tmp_path):
+    study = subprocess.Popen(command(*arguments), cwd=tmp_path, stdout=subprocess.DEVNULL)
+    wait_for(lambda: len(list(tmp_path.glob("outputs/try/runs/*/record.json"))) >= 4)
+    workers = family(study)[1:]
+    study.kill()
+    study.wait()
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+    assert 4 <= (done := len(list(tmp_path.glob("outputs/try/runs/*/record.json")))) < 9
+
+    assert "Unfinished" in cli(tmp_path, "report", "outputs/try")
+    assert f"{9 - done} to do" in cli(tmp_path, *arguments)
+    pd.testing.assert_frame_equal(
+        runs_of(tmp_path / "outputs/try")[METRICS], runs_of(finished[0] / "outputs/try")[METRICS], check_exact=True
+    )
+    assert [run.info.status for run in mirrored(store_uri(tmp_path))[1]] == ["FINISHED"] * 10
+
+    files = {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/try/*/*")}
+    assert "0 to do" in cli(tmp_path, *arguments)
+    assert files == {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/try/*/*")}
+
+
+def test_changed_settings_shelve_old_results_and_reuse_only_equal_runs(finished, copied, arguments):
+    output = cli(copied, *arguments, "aug.operations.zoom.max_factor=1.5")
+    assert "6 to do" in output
+    (earlier,) = (copied / "outputs/_earlier").iterdir()
+    old, new = runs_of(earlier), runs_of(copied / "outputs/try")
+    assert (earlier / "model/bundle.json").exists()
+    assert set(new["arm"][new["run_id"].isin(old["run_id"])]) == {"without_zoom"}
+    assert len(list(copied.glob("outputs/try/runs/*"))) == 9
+
+
+def test_a_failure_is_shown_the_rest_goes_on_and_the_exit_code_says_so(tmp_path, shapes):
+    sweep = [*custom(shapes), *TINY, "model.lr=1e30,0.002", "split.index=0", "study=s"]
+    output = cli(tmp_path, "run", "-m", *sweep, succeeds=False)
+    assert "split 0 failed: FloatingPointError" in output and "Lower model.lr" in output
+    assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["failed", "finished"]
+    assert sorted(run.info.status for run in mirrored(store_uri(tmp_path))[1]) == ["FAILED", "FAILED", "FINISHED"]
+
+
+def test_the_same_error_again_and_again_stops_the_sweep(tmp_path, shapes):
+    output = cli(tmp_path, "run", "-m", *custom(shapes), *TINY, "model.lr=1e30", "study=s", succeeds=False)
+    assert "failed in the same way" in output
+    assert len(runs_of(tmp_path / "outputs/s")) == 5
+
+
+def test_ctrl_c_stops_cleanly_and_a_second_start_is_refused_meanwhile(tmp_path, shapes):
+    endless = ["run", *custom(shapes), *TINY, "trainer.steps=100000", "study=s"]
+    study = subprocess.Popen(command(*endless), cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True)
+    try:
+        wait_for((tmp_path / "mlruns/mlflow.db").exists)
+        assert "already running" in cli(tmp_path, *endless, succeeds=False)
+        os.killpg(study.pid, signal.SIGINT)
+        _, errors = study.communicate(timeout=60)
+    finally:
+        study.kill()
+    assert study.returncode == 130 and b"Traceback" not in errors
+    assert [run.info.status for run in mirrored(store_uri(tmp_path))[1]] == ["KILLED"]
+
+
+def test_a_newer_format_is_refused_not_misread(copied):
+    path = copied / "outputs/try/study.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    assert "newer Urine Lab" in cli(copied, "report", "outputs/try", succeeds=False)

@@ -1,0 +1,128 @@
+"""The blocks of features that a hybrid model joins."""
+
+import math
+from abc import abstractmethod
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from torch import nn
+
+from urine_lab.augment.operations import luma
+from urine_lab.errors import UserError
+from urine_lab.features.lbp import lbp_histograms
+from urine_lab.models.backbones import Backbone
+from urine_lab.settings import Settings
+
+
+class Block(Settings):
+    keep: PositiveInt | None  # how many features mRMR selects; None keeps all
+    weight: PositiveFloat  # of each feature, after standardising
+
+    def portable(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def extraction(self) -> dict[str, Any]:
+        """The settings that decide the features themselves."""
+        return {key: value for key, value in self.portable().items() if key not in Block.model_fields}
+
+
+class ImageBlock(Block):
+    size: int = Field(ge=16, le=1024)
+
+    @abstractmethod
+    def extractor(self, *, load: bool) -> nn.Module:
+        """From float images (crops, 3, size, size) of 0 to 255 to their features."""
+
+
+class Size(Block):
+    """The particle's extent, which resizing a crop throws away."""
+
+    kind: Literal["size"]
+
+    @staticmethod
+    def measure(extents: np.ndarray) -> np.ndarray:
+        # Shorter and longer side, since a particle lies either way.
+        return np.log(np.sort(extents, axis=1)).astype(np.float32)
+
+
+class Texture(ImageBlock):
+    kind: Literal["lbp"]
+    cell: PositiveInt
+
+    @model_validator(mode="after")
+    def _cells_tile_the_image(self) -> Self:
+        if self.size % self.cell:
+            raise ValueError("size must be a multiple of cell")
+        return self
+
+    def extractor(self, *, load: bool) -> nn.Module:
+        return _Histograms(self.cell)
+
+
+class _Histograms(nn.Module):
+    def __init__(self, cell: int) -> None:
+        super().__init__()
+        self.cell = cell
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return lbp_histograms((luma(images)[:, 0] + 0.5).byte(), self.cell)
+
+
+class Network(Backbone, ImageBlock):
+    kind: Literal["network"]
+    output: Literal["logits", "embedding", "layers"]
+    layers: tuple[NonNegativeInt, ...] | None
+    input: Literal["rgb", "grey"]
+
+    @model_validator(mode="after")
+    def _layers_are_used(self) -> Self:
+        if (self.output == "layers") != bool(self.layers):
+            raise ValueError("list `layers` with output=layers, and set layers=null with the other outputs")
+        return self
+
+    def extractor(self, *, load: bool) -> nn.Module:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # an untrained network must be the same one in the cache and in the bundle
+            network = self.create(load=load, logits=self.output == "logits")
+        if self.layers:
+            try:
+                network[1] = _PooledLayers(network[1], self.layers)
+            except (AttributeError, AssertionError) as error:
+                raise UserError(
+                    f"{self.backbone} has no layers {list(self.layers)}. List others, or set the block's "
+                    "output=embedding and layers=null."
+                ) from error
+        if self.input == "grey":
+            network.insert(0, _LevelledGrey())
+        self.width_of(network)  # refuses a size that the network cannot take
+        return network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _LevelledGrey(nn.Module):
+    """Removes the colour, brightness and contrast by which a background gives its specimen away."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        grey = luma(images)
+        spread, level = torch.std_mean(grey, dim=(2, 3), keepdim=True)
+        # About the mean and the spread of the photos that networks are trained on.
+        return (115 + 58 * (grey - level) / (spread + 1)).expand(-1, 3, -1, -1)
+
+
+class _PooledLayers(nn.Module):
+    """The mean of inner layers over the centre of the crop: the background, left out, gives specimens away."""
+
+    def __init__(self, network: Any, layers: tuple[int, ...]) -> None:
+        super().__init__()
+        network.prune_intermediate_layers(list(layers))
+        self.network, self.layers = network, list(layers)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        pooled = []
+        options = {"norm": True, "stop_early": True, "intermediates_only": True}
+        for layer in self.network.forward_intermediates(images, indices=self.layers, **options):
+            side = layer.shape[-1]
+            centre = slice(math.floor(side * 0.3), math.ceil(side * 0.7))
+            pooled.append(layer[:, :, centre, centre].mean(dim=(2, 3)))
+        return torch.cat(pooled, dim=1)

@@ -1,0 +1,92 @@
+"""Computing each crop's features once, for all splits, classifiers and workers."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import numpy as np
+import torch
+from rich.progress import track
+from torch import nn
+
+from urine_lab.augment.backends import Augmenter, source_side
+from urine_lab.augment.draws import stream_key
+from urine_lab.augment.policy import Policy
+from urine_lab.data.crops import Crops
+from urine_lab.features.blocks import ImageBlock
+from urine_lab.features.store import FeatureStore
+from urine_lab.storage import digest
+from urine_lab.terminal import console
+
+EXTRACTION_VERSION = 1
+SHARD = 128
+# On a CPU, a batch of this many pixels keeps a network's activations in the cache.
+CPU_BATCH_PIXELS = 200_000
+
+
+@dataclass(frozen=True)
+class View:
+    """One augmented version of every crop. Its draws follow the crop's content, so that splits share them."""
+
+    policy: Policy
+    seed: int
+    number: int
+
+    def identity(self) -> list[object]:
+        return [self.policy.identity(), self.seed, self.number]
+
+
+@dataclass(frozen=True)
+class Extraction:
+    block: ImageBlock
+    view: View | None
+    crops: Crops
+    cache: Path
+
+    @property
+    def _store(self) -> FeatureStore:
+        name = digest(EXTRACTION_VERSION, self.block.extraction(), self.view and self.view.identity())
+        return FeatureStore(self.cache / "features" / name)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return self._store.read(self.crops.rows["key"].iloc[rows].tolist())
+
+    def complete(self, device: str, title: str) -> None:
+        """Extract the features that the store lacks."""
+        store, keys = self._store, self.crops.rows["key"]
+        known = store.known()
+        missing = np.flatnonzero(np.array([key not in known for key in keys]) & ~keys.duplicated().to_numpy())
+        if not len(missing):
+            return
+        extractor = self.block.extractor(load=True).to(device)
+
+        def extract(rows: np.ndarray) -> None:
+            store.add(keys.iloc[rows].tolist(), self._features(extractor, rows, device))
+
+        # A core for each shard is faster than all cores on each layer, and hides the decoding.
+        threads, pool = torch.get_num_threads(), ThreadPoolExecutor(joblib.cpu_count())
+        torch.set_num_threads(1)
+        torch.backends.cudnn.allow_tf32 = False  # a GPU and a CPU fill the same store
+        shards = np.split(missing, range(SHARD, len(missing), SHARD))
+        try:
+            for _ in track(pool.map(extract, shards), title, len(shards), console=console, transient=True):
+                pass
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
+
+    @torch.inference_mode()
+    def _features(self, extractor: nn.Module, rows: np.ndarray, device: str) -> np.ndarray:
+        size = self.block.size
+        at_once = max(1, CPU_BATCH_PIXELS // size**2) if device == "cpu" else 32
+        pixels = torch.from_numpy(np.stack(list(self.crops.cut(source_side(size) if self.view else size, rows))))
+        if self.view:
+            samples = np.array(
+                [stream_key(self.view.number, key) for key in self.crops.rows["key"].iloc[rows]], np.uint64
+            )
+            augmenter = Augmenter(self.view.policy, size, self.view.seed, device)
+            batches = augmenter.batches(pixels, np.arange(len(rows)), samples, at_once)
+        else:
+            batches = (batch.to(device).float() for batch in pixels.split(at_once))
+        return torch.cat([extractor(batch) for batch in batches]).cpu().numpy()
