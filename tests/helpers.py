@@ -83,14 +83,15 @@ def draw_shape(image, shape, box):
         pen.ellipse(box, fill=(40, 40, 90) if shape == "disc" else None, outline=(40, 40, 90), width=3)
 
 
-def draw_class_folders(root, names=CLASSES, groups=8, per_group=3):
+def draw_class_folders(root, names=CLASSES, groups=8, per_group=3, mislabelled=0.0):
     rng = np.random.default_rng(0)
     for shape, name in zip(CLASSES, names, strict=True):
         for group in range(groups):
             light = rng.integers(170, 230, 3)
             for number in range(per_group):
                 image = Image.fromarray((light + rng.integers(-8, 8, (48, 48, 3))).astype(np.uint8))
-                draw_shape(image, shape, [*rng.integers(6, 14, 2).tolist(), *rng.integers(34, 42, 2).tolist()])
+                drawn = rng.choice(CLASSES) if rng.random() < mislabelled else shape
+                draw_shape(image, drawn, [*rng.integers(6, 14, 2).tolist(), *rng.integers(34, 42, 2).tolist()])
                 save(image, root / name / f"{shape}{group}" / f"{number}.png")
     return root
 

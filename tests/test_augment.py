@@ -55,7 +55,7 @@ def distance(ours, theirs):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_operation_means_the_same_in_both_back_ends(name):
-    image, count = (ramp(200) if name in GEOMETRIC else texture(128, grain=12)), 500
+    image, count = (ramp(180) if name in GEOMETRIC else texture(128, grain=12)), 500
     ours, theirs = (augment(image, count, policy([name], backend, probability=1)) for backend in ("torch", "augmentor"))
     effect = distance(theirs, augment(image, 1, policy([])))
     assert effect > 3

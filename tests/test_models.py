@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.torch import load_file
 from helpers import TINY, config, custom, draw_photos, plan
+from safetensors.torch import load_file
 
 from urine_lab.bundle import Bundle
 from urine_lab.errors import UserError

@@ -74,7 +74,7 @@ def test_identical_pixels_join_their_groups_whatever_the_file_format(tmp_path):
     "text",
     [
         "file,patient\n1.png,7\n2.png,7\n3.png,8\n",
-        "\ufeffMy study;;\r\n\r\n File Name ;Patient ID;Pixel size (µm)\r\n1.PNG;007;0,5\r\n;;\r\n2;7.0;0,5\r\n3;8;0,5\r\n",
+        "\ufeffStudy;;\r\n;;\r\nFile Name;Patient ID;Pixel size (µm)\r\n1.PNG;007;0,5\r\n;;\r\n2;7.0;1\r\n3;8;1",
         "patient\tfile\tspecimen\nA\tC:\\lab\\a\\1.png\ts1\n\ta/2.png\ts1\nB\tb/3.png\ts2\nB\tother.png\ts2\n",
     ],
 )

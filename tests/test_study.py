@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ METRICS = ["arm", "split", "val_loss", "test_loss", "test_accuracy", "run_id"]
 
 @pytest.fixture(scope="module")
 def arguments(tmp_path_factory):
-    root = draw_class_folders(tmp_path_factory.mktemp("data") / "my photos (é)", AWKWARD)
+    root = draw_class_folders(tmp_path_factory.mktemp("data") / "my photos (é)", AWKWARD, mislabelled=0.3)
     sheet = root.parent / "prevalence.csv"
     pd.DataFrame({"class": AWKWARD, "prevalence": [1, 0, 0]}).to_csv(sheet, index=False)
     data = ["dataset=custom", f"dataset.root={root}", f"dataset.prevalence={sheet}"]
@@ -231,7 +232,9 @@ def test_the_same_error_again_and_again_stops_the_sweep(tmp_path, shapes):
 
 def test_ctrl_c_stops_cleanly_and_a_second_start_is_refused_meanwhile(tmp_path, shapes):
     endless = ["run", *custom(shapes), *TINY, "trainer.steps=100000", "study=s"]
-    study = subprocess.Popen(command(*endless), cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True)
+    # A test run that was started in the background would pass on its deafness to Ctrl-C.
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    study = subprocess.Popen(command(*endless), cwd=tmp_path, stderr=subprocess.PIPE, process_group=0, preexec_fn=hear)
     try:
         wait_for((tmp_path / "mlruns/mlflow.db").exists)
         assert "already running" in cli(tmp_path, *endless, succeeds=False)

@@ -1,6 +1,7 @@
 """The `urine-lab` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
+import gc
 import os
 import sys
 from pathlib import Path
@@ -27,6 +28,8 @@ def main(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("Stopped. Finished runs are kept, and the same command goes on from here.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # a last collection over the whole stack would delay the exit by a second
 
 
 def _parser() -> argparse.ArgumentParser:

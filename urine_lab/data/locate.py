@@ -54,9 +54,10 @@ def download(url: str, manifest: Path, target: Path) -> None:
             response = requests.get(address, timeout=60)
             response.raise_for_status()
         except requests.RequestException as error:
+            cause = getattr(error.response, "status_code", type(error).__name__)
             raise UserError(
-                f"Could not download {address} ({getattr(error.response, 'status_code', type(error).__name__)}). Run again to go on "
-                "from here, or fetch the set yourself and give dataset.root=<folder>."
+                f"Could not download {address} ({cause}). Run again to go on from here, "
+                "or fetch the set yourself and give dataset.root=<folder>."
             ) from error
         if hashlib.sha256(response.content).hexdigest() != expected:
             raise UserError(f"{address} is not the published file: its SHA-256 differs. Try again later.")

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
@@ -18,7 +17,7 @@ def per_class(truth: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
     counts = confusion(truth, probabilities.argmax(axis=1), n_classes)
     hits, support, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     false_alarms, others = called - hits, len(truth) - support
-    rank_sums = (rankdata(probabilities, axis=0) * (truth[:, None] == np.arange(n_classes))).sum(axis=0)
+    rank_sums = (pd.DataFrame(probabilities).rank().to_numpy() * (truth[:, None] == np.arange(n_classes))).sum(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
         precision = hits / called.clip(1)
         table = pd.DataFrame(

@@ -1,14 +1,13 @@
-"""Any timm or torchvision network, as a function from pixels to one vector for each image."""
+"""Any timm or torchvision network, as a function from pixels to one vector for each image.
+
+The two libraries are imported late: these settings are read by every plan, also where nothing is left to train.
+"""
 
 import logging
 from typing import Any, Self
 
-import timm
 import torch
-import torchvision
 from pydantic import Field, PositiveInt, model_validator
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import SelectAdaptivePool2d
 from torch import nn
 
 from urine_lab.errors import UserError
@@ -38,11 +37,10 @@ class PooledStage(nn.Module):
     def __init__(self, stages: nn.Module) -> None:
         super().__init__()
         self.stages = stages
-        layout = getattr(stages, "output_fmt", "NCHW")
-        self.pool = SelectAdaptivePool2d(pool_type="avg", flatten=True, input_fmt=layout)
+        self.plane = (1, 2) if getattr(stages, "output_fmt", None) == "NHWC" else (2, 3)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.pool(self.stages(images)[0])
+        return self.stages(images)[0].mean(self.plane)
 
 
 class Backbone(Settings):
@@ -76,6 +74,8 @@ class Backbone(Settings):
             raise UserError(f"Cannot build {self.backbone}: {cause}. {fix}") from error
 
     def _from_timm(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
+        import timm
+
         published = timm.get_pretrained_cfg(self.backbone) or timm.models.PretrainedCfg()
         options: dict[str, Any] = {"img_size": self.size} if published.fixed_input_size else {}
         stage = None if max_stride is None else self._last_stage(max_stride, options)
@@ -94,6 +94,8 @@ class Backbone(Settings):
 
     def _last_stage(self, max_stride: int, options: dict[str, Any]) -> int | None:
         """The deepest stage within the stride, or None for a network with one stride, such as a ViT."""
+        import timm
+
         with torch.device("meta"):
             stages: Any = timm.create_model(self.backbone, features_only=True, **options).feature_info
         strides = [stage["reduction"] for stage in stages.info]
@@ -101,6 +103,9 @@ class Backbone(Settings):
         return None if len(set(strides)) == 1 else max(within, default=0)
 
     def _from_torchvision(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
+        import torchvision
+        from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+
         if max_stride is not None:
             raise UserError(f"{self.backbone} cannot be cut short. Set model.max_stride=null.")
         name = self.backbone.removeprefix(TORCHVISION)

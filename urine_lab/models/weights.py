@@ -1,19 +1,22 @@
-"""Finding, saving and loading a network's weights. Missing weights are an error, never a random start."""
+"""Finding, saving and loading a network's weights. Missing weights are an error, never a random start.
+
+timm and torchvision take seconds to import, and a study whose weights are on disk is planned without them.
+"""
 
 import difflib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import huggingface_hub
-import timm
 import torch
-import torchvision
 from safetensors.torch import load_file, save_file
 
 from urine_lab.errors import UserError, some
 from urine_lab.storage import file_digest
 
 TORCHVISION = "torchvision/"
+HUB_FILE = "model.safetensors"
 WEIGHTS_FILE = "weights.safetensors"
 
 
@@ -25,18 +28,28 @@ def load_weights(network: torch.nn.Module, folder: Path) -> None:
     network.load_state_dict(load_file(folder / WEIGHTS_FILE))
 
 
+def _already_downloaded(name: str) -> Path | None:
+    with suppress(ValueError):  # not a name that the hub could have
+        if isinstance(found := huggingface_hub.try_to_load_from_cache(f"timm/{name}", HUB_FILE), str):
+            return Path(found)
+    return None
+
+
+@cache
 def check_name(name: str) -> None:
+    if _already_downloaded(name):
+        return
+    import timm
+    import torchvision
+
     from_torchvision = [TORCHVISION + model for model in torchvision.models.list_models(torchvision.models)]
     architecture, _, tag = name.partition(".")
-    if name in from_torchvision or (timm.is_model(architecture) and (not tag or name in _tagged(architecture))):
+    tagged = timm.list_models(f"{architecture}.*", include_tags=True)
+    if name in from_torchvision or (timm.is_model(architecture) and (not tag or name in tagged)):
         return
     close = difflib.get_close_matches(name, timm.list_models(pretrained=True) + from_torchvision)
     hint = f"Did you mean {some(close)}?" if close else "Use a timm name, or torchvision/<name>."
     raise UserError(f"No backbone is called '{name}'. {hint}")
-
-
-def _tagged(architecture: str) -> list[str]:
-    return timm.list_models(f"{architecture}.*", include_tags=True)
 
 
 @cache
@@ -47,7 +60,7 @@ def weights_file(name: str, local: str | None) -> Path:
             raise UserError(f"The weights file {local} does not exist. Check the path.")
         return path
     try:
-        return _fetch(name)
+        return _already_downloaded(name) or _fetch(name)
     except Exception as error:  # the hub, its HTTP client and urllib share no base class
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise UserError(
@@ -62,16 +75,15 @@ def weights_digest(name: str, local: str | None) -> str:
 
 
 def _fetch(name: str) -> Path:
+    import timm
+    import torchvision
+
     if name.startswith(TORCHVISION):
         url = torchvision.models.get_model_weights(name.removeprefix(TORCHVISION))["IMAGENET1K_V1"].url
     else:
         published = timm.get_pretrained_cfg(name)
         if repository := published.hf_hub_id:
-            # The local copy comes first, so that a study starts offline.
-            cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-            if isinstance(cached, str):
-                return Path(cached)
-            return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+            return Path(huggingface_hub.hf_hub_download(repository, HUB_FILE))
         url = published.url
     if not url:
         raise LookupError("none are published")

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -17,7 +18,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from urine_lab.errors import UserError
-from urine_lab.sweeps.processes import start_preloading
+from urine_lab.sweeps.processes import heavy_imports, preloading
 
 if TYPE_CHECKING:
     from urine_lab.sweeps.grid import Compose, Variant
@@ -38,25 +39,21 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def run_sweep(arguments: Sequence[str], compose: "Compose") -> None:
-    start_preloading()
-    from urine_lab.sweeps.grid import expand
-
-    _carry_out(expand(arguments, compose), ["-m", *arguments])
+    _carry_out(lambda grid: grid.expand(arguments, compose), ["-m", *arguments])
 
 
 def _run_once(config: DictConfig) -> None:
-    start_preloading()
-    from urine_lab.sweeps.grid import single_run
-
-    job: DictConfig = HydraConfig.get()  # type: ignore[assignment]
-    _carry_out([single_run(config, job)], list(job.overrides.task))
+    job: Any = HydraConfig.get()
+    _carry_out(lambda grid: [grid.single_run(config, job)], list(job.overrides.task))
 
 
-def _carry_out(variants: "list[Variant]", arguments: list[str]) -> None:
-    from urine_lab.sweeps.plan import make_plan
-    from urine_lab.sweeps.study import run_study
+def _carry_out(find_variants: "Callable[[ModuleType], list[Variant]]", arguments: list[str]) -> None:
+    with preloading():
+        with heavy_imports():
+            from urine_lab.sweeps import grid, plan, study
 
-    run_study(make_plan(variants, shlex.join(["python", "run.py", *arguments]), sweep="-m" in arguments))
+        command = shlex.join(["python", "run.py", *arguments])
+        study.run_study(plan.make_plan(find_variants(grid), command, sweep="-m" in arguments))
 
 
 def _quote_free_text(argument: str) -> str:
