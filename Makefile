@@ -29,3 +29,5 @@ bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/python -m experiments.augmentation_speed
 	$(BIN)/python -m experiments.hybrid_speed
+	$(BIN)/python -m experiments.mrmr_speed
+	$(BIN)/python -m experiments.hybrid_scale

@@ -13,15 +13,13 @@ import Augmentor
 import numpy as np
 import pandas as pd
 import torch
-from omegaconf import OmegaConf
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from experiments.common import publish
+from experiments.common import configured, publish
 from urine_lab.augment.backends import Augmenter, source_side
 from urine_lab.augment.policy import Policy
 from urine_lab.data.synthetic import render_crops
-from urine_lab.sweeps.app import CONF
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 ROUNDS, BATCH = 7, 16
@@ -80,8 +78,8 @@ def rate(work: Work) -> float:
 
 
 def main() -> None:
-    settings = OmegaConf.load(CONF / "aug/all.yaml")
-    policy = Policy.model_validate({key: OmegaConf.to_object(settings)[key] for key in Policy.model_fields})  # type: ignore[index, call-overload]
+    settings = configured("aug=all")["aug"]
+    policy = Policy.model_validate({key: settings[key] for key in Policy.model_fields})
     images, rows = [crop.image for crop in render_crops(seed=0)], []
     torch.set_num_threads(1)
     for side, size in [(source_side(64), 64), (source_side(60), 60), (60, 60), (source_side(224), 224)]:

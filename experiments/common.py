@@ -5,11 +5,17 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import psutil
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 
+from urine_lab.data.crops import Crops, crops_of
+from urine_lab.data.loading import load_table
+from urine_lab.data.source import Source
+from urine_lab.sweeps.app import CONF
 from urine_lab.tables import write_csv
 
 RESULTS = Path(__file__).parent / "results"
@@ -33,6 +39,16 @@ def measure(command: list[str]) -> Cost:
         if code := process.wait():
             raise subprocess.CalledProcessError(code, command)
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))
+
+
+def configured(*overrides: str) -> Any:
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return OmegaConf.to_object(compose("config", list(overrides)))
+
+
+def dataset_crops(name: str, workdir: Path) -> Crops:
+    source = Source(**configured(f"dataset={name}")["dataset"])
+    return crops_of(load_table(source, workdir, workdir / ".cache"), source)
 
 
 def publish(name: str, table: pd.DataFrame) -> None:

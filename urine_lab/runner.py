@@ -98,7 +98,8 @@ def _evaluate(run: Run, fitted: Fitted, folder: Path) -> dict[str, Any]:
     temperature = fit_temperature(scores["val"], crops.targets[run.job.val])
 
     classes = pd.Index(crops.scored_classes)
-    metrics, by_class, tables = {}, {}, []
+    metrics: dict[str, float] = {}
+    by_class, tables = {}, []
     for name, positions in partitions.items():
         rows = crops.rows.iloc[positions]
         truth = classes.get_indexer(pd.Index(rows["scored"]))

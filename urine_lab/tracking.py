@@ -121,7 +121,8 @@ class Mirror:
     @cached_property
     def _existing(self) -> dict[str, Any]:
         """The experiment's runs by our own key, which survives renaming in the UI."""
-        found, token = {}, None
+        found: dict[str, Any] = {}
+        token = None
         while True:
             page = self._client.search_runs([self._experiment], page_token=token)
             found |= {run.data.tags.get("urine_lab.key"): run.info for run in page}

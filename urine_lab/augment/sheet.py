@@ -33,7 +33,9 @@ def contact_sheet(crops: Crops, rows: np.ndarray, policy: Policy, operations: Co
     for line, (name, values) in enumerate(lines.items()):
         top = line * (TILE + GAP)
         ImageDraw.Draw(sheet).text((4, top + TILE // 2), name, "black", anchor="lm", font_size=16)
-        batch = next(Augmenter(Policy(**values), TILE, seed=0).batches(sources, every, every, len(sources)))
+        batch = next(
+            Augmenter(Policy.model_validate(values), TILE, seed=0).batches(sources, every, every, len(sources))
+        )
         for column, tile in enumerate(batch.round().byte().permute(0, 2, 3, 1).numpy()):
             sheet.paste(Image.fromarray(tile), (LABEL_WIDTH + column * (TILE + GAP), top))
     return sheet

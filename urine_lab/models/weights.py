@@ -81,7 +81,7 @@ def _fetch(name: str) -> Path:
     if name.startswith(TORCHVISION):
         url = torchvision.models.get_model_weights(name.removeprefix(TORCHVISION))["IMAGENET1K_V1"].url
     else:
-        published = timm.get_pretrained_cfg(name)
+        published = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
         if repository := published.hf_hub_id:
             return Path(huggingface_hub.hf_hub_download(repository, HUB_FILE))
         url = published.url

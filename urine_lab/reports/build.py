@@ -20,7 +20,7 @@ class Report:
     def __init__(self, study: Study, folder: Path, records: dict[str, Record]) -> None:
         self.study, self.folder, self.records = study, folder, records
         gathered = (gather(part, number, folder, records) for number, part in enumerate(study.comparisons, 1))
-        self.summaries = [results and summarise(results) for results in gathered]
+        self.summaries = [summarise(results) if results else None for results in gathered]
 
     @classmethod
     def of(cls, folder: Path) -> "Report":
@@ -55,7 +55,7 @@ class Report:
                 write_text(self.folder / "figures" / self.study.file_name(number, f"{name}.svg"), svg)
             return page.section(summary, tables, pictures)
 
-        sections = [summary and write_section(summary) for summary in self.summaries]
+        sections = [write_section(summary) if summary else None for summary in self.summaries]
         write_text(self.folder / "report.html", page.render(self.study, sections, self._status()))
         write_text(self.folder / "plan" / "reported", self.version)
 
@@ -73,7 +73,7 @@ class Report:
 
     def metrics(self) -> dict[str, float]:
         """The figures that stand for the whole study."""
-        metrics = {}
+        metrics: dict[str, float] = {}
         for summary in filter(None, self.summaries):
             low, high = summary.headline.interval()
             figures = {"headline": summary.headline.value, "headline_low": low, "headline_high": high}

@@ -70,7 +70,7 @@ def _save_comparison(plan: Plan, comparison: Comparison, data: Data, folder: Pat
     crops = data.crops
     labels = pd.Index(comparison.classes).get_indexer(pd.Index(crops.rows["scored"]))
     colours = background.rim_colours(crops.pixels(background.SIDE, plan.workdir / ".cache"))
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for index in comparison.splits:
         split = Split.of(data.assignments[index])
         guesses = np.full(len(labels), UNUSED)

@@ -51,7 +51,8 @@ class Particles:
 
 
 class Fitted(Protocol):
-    curves: Curves
+    @property
+    def curves(self) -> Curves: ...
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
         """Uncalibrated scores (rows, trained classes) for rows of the job's crops."""
