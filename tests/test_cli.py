@@ -5,6 +5,7 @@ import zipfile
 
 import pandas as pd
 import pytest
+import yaml
 from helpers import ROOT, TINY, cli, custom, runs_of
 
 from urine_lab.bundle import Bundle
@@ -26,6 +27,14 @@ def test_a_mistake_gets_a_short_message(tmp_path, arguments, message):
     output = cli(tmp_path, *arguments.split(), succeeds=False)
     assert message in output and len(output) < 400
     assert not (tmp_path / "outputs").exists()
+
+
+def test_paths_patterns_and_mappings_need_no_hydra_quoting(tmp_path):
+    given = ["dataset=umid", "dataset.root=2024_01_15", r"dataset.group_pattern=^(P\d{1,2})_", "study=1.10"]
+    settings = yaml.safe_load(cli(tmp_path, "run", *given, "dataset.labels={ep:null}", "--cfg", "job"))
+    dataset = settings["dataset"]
+    assert (settings["study"], dataset["root"], dataset["group_pattern"]) == ("1.10", "2024_01_15", r"^(P\d{1,2})_")
+    assert dataset["labels"] == {"missedlabel": None, "ep": None}
 
 
 def test_a_corrupt_image_is_named_before_training(tmp_path, shapes):

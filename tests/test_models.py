@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import TINY, config, custom, draw_photos, plan
 from safetensors.torch import load_file
+from safetensors.torch import save as safetensors_bytes
 
 from urine_lab.bundle import Bundle
 from urine_lab.errors import UserError
@@ -72,9 +73,17 @@ def test_the_backbone_starts_from_its_published_weights_and_only_later_layers_mo
     assert [step for step, _ in record.curves["train_loss"]] == [2, 4, 6, 8, 10]
     published = load_file(weights.weights_file(config().model.backbone, None))
     trained = load_file(folder / "model/weights.safetensors")
+    assert not any(".blocks.3." in name for name in trained)
     early, late = "blocks.1.1.conv_pwl.weight", "blocks.2.1.conv_pwl.weight"
     assert torch.equal(trained[f"0.1.stages.{early}"], published[early])
     assert 0 < (trained[f"0.1.stages.{late}"] - published[late]).abs().max() < 0.05
+
+
+@pytest.mark.parametrize("content", [safetensors_bytes({"x": torch.zeros(1)}), b"not weights"])
+def test_a_wrong_weights_file_is_an_error(tmp_path, content):
+    (tmp_path / "wrong.safetensors").write_bytes(content)
+    with pytest.raises(UserError, match=r"wrong\.safetensors holds its weights"):
+        config(f"model.weights='{tmp_path}/wrong.safetensors'").model.create(load=True, max_stride=16)
 
 
 def test_weights_out_of_reach_are_an_error(monkeypatch):

@@ -55,7 +55,7 @@ def test_picks_match_a_plain_loop(data, criterion):
     X, y = data
     picks, relevance = reference(X, y, 12, criterion)
     selector = MRMR(12, criterion).fit(X, y)
-    assert list(selector.selected_) == list(selector.ranking_) == picks
+    assert list(selector.selected_) == picks
     np.testing.assert_allclose(selector.relevance_, relevance, rtol=1e-8)
     np.testing.assert_array_equal(selector.transform(X), X[:, sorted(picks)])
 

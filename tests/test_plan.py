@@ -50,6 +50,8 @@ def test_an_operation_is_compared_within_its_pool_size(planned):
     assert arms["without_zoom, aug.n_images=20000"].reference == "all, aug.n_images=20000"
     assert arms["all, aug.n_images=20000"].reference == "all, aug.n_images=4000"
     assert {run.job.budget.steps for run in made.runs.values()} == {5 * 4000 // 16, 5 * 20000 // 16}
+    crossed = arms_of(planned("aug=all,none", "model.lr=0.1,0.3", "split.index=0"))
+    assert crossed["none, model.lr=0.3"].reference == "all, model.lr=0.3"
 
 
 def test_arms_of_a_split_share_rows_and_seed_and_no_job_holds_test_rows(planned):
@@ -75,8 +77,7 @@ def test_a_run_is_its_content(tmp_path, shapes):
         return only
 
     base, moved = run_id(shapes), shutil.copytree(shapes, tmp_path / "moved")
-    unused = "aug.operations.random_crop.probability=0.9"
-    assert run_id(moved, "study=other", "trainer.workers=1", "trainer.steps=100", unused) == base
+    assert run_id(moved, "study=other", "trainer.workers=1", "trainer.steps=100") == base
     changes = ["seed=1", "split.seed=1", "model.lr=0.1", "trainer.steps=7", "trainer.precision=16-mixed"]
     changes += ["aug.backend=augmentor", "aug.operations.zoom.max_factor=1.5", "model.pretrained=false"]
     ids = [run_id(shapes, change) for change in changes]
@@ -122,6 +123,15 @@ def test_a_class_with_one_group_is_named_in_the_plan(tmp_path):
         ("dataset.train_on=coarse", "dataset.hierarchy"),
         ("model.lr=interval(0,1)", "listed values"),
         ("seed=range(100000)", "more than 10,000"),
+        ("model=hybrid model.criterion=MID,FCQ", "model.criterion would have no effect"),
+        ("model=hybrid model.views=4", "model.views would have no effect"),
+        ("model=hybrid model.classifiers.svm.C=3", "model.classifier is logistic"),
+        ("aug=best aug.operations.random_crop.probability=1", "random_crop is not in aug.use"),
+        ("dataset.margin=0.3", "ready crops"),
+        ("aug=exclude_one aug.use=[zoom,skew],[zoom,shear]", "both be called 'all'"),
+        ("split=nagai split.folds=true", "split.folds is for"),
+        ("dataset=synthetic", "needs dataset=custom"),
+        ("dataset.same_group=[[disc0/0.png,dics1/9.png]]", "names dics1/9.png"),
         ("model=hybrid trainer.steps=5", "trainer.steps does not apply"),
         ("model=hybrid aug.n_images=50", "aug.n_images does not apply"),
         ("model=hybrid model.classifier=forest", "no classifier is called forest"),

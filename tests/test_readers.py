@@ -97,6 +97,7 @@ def test_metadata_as_people_save_it(tmp_path, text, suffix):
         (b"file,patient\na/1.png,7\nb/1.png,\n", "line 3.*no patient"),
         (b"file,patient\na/1.png,7\nb/1.png,8\nb/1.png,9\n", "line 4.*earlier row"),
         (b"file;patient;pixel size\na/1.png;7;1,250\nb/1.png;8;1\n", "line 2.*decimals or thousands"),
+        (b"file,patient\nx/c/1.png,7\n", "could be"),
         (b"name,who\na/1.png,7\n", "no header"),
         (b"file,patient\na/1.png,M\xfcller\n", "UTF-8"),
     ],
@@ -169,6 +170,28 @@ def test_a_faulty_box_is_named_by_its_line(tmp_path, photos, row, message):
         file.write(row)
     with pytest.raises(UserError, match=rf"boxes\.csv, line 14: .*{message}"):
         table(tmp_path, *custom(root), INDEPENDENT)
+
+
+def test_a_row_never_lands_on_a_namesake_in_another_folder(tmp_path):
+    data = [*folders(tmp_path / "d", "a/1.png", "b/2.png"), INDEPENDENT]
+    for other, message in (("b", "no image 'b/1.png'"), ("gone", "both fit a/1.png")):
+        rows = f"image,xmin,ymin,xmax,ymax,label\na/1.png,1,1,9,9,x\n{other}/1.png,2,2,8,8,y\n"
+        (tmp_path / "d/boxes.csv").write_text(rows)
+        with pytest.raises(UserError, match=message):
+            table(tmp_path, *data)
+
+
+def test_a_second_copy_of_the_labels_is_refused(tmp_path, photos):
+    root, boxes = photos
+    boxes.to_csv(root / "boxes_fixed.csv")
+    with pytest.raises(UserError, match=r"boxes_fixed\.csv.*boxes\.csv too"):
+        table(tmp_path, *custom(root), INDEPENDENT)
+
+
+@pytest.mark.parametrize(("mapping", "merged"), [("{ring:Disc}", "disc"), ("{ring:disc,disc:Disc}", "Disc")])
+def test_mapped_labels_are_merged_whatever_their_case(tmp_path, photos, mapping, merged):
+    found = crops(tmp_path, *custom(photos[0]), INDEPENDENT, f"dataset.labels={mapping}")
+    assert found.scored_classes == [merged, "square"]
 
 
 def test_a_mistyped_label_is_refused(tmp_path, photos):

@@ -9,7 +9,7 @@ from urine_lab.errors import UserError
 
 
 def scheme(kind="repeated", count=3, seed=0, shares=(6, 1, 3)):
-    return Scheme(kind=kind, count=count, shares=shares, seed=seed, folds=kind == "kfold")
+    return Scheme(kind=kind, count=1 if kind == "official" else count, shares=shares, seed=seed, folds=kind == "kfold")
 
 
 def rows_of(pairs, partition=""):
@@ -71,6 +71,12 @@ def test_the_papers_rule_splits_a_lone_group_by_image_and_no_other():
     assert leaking_groups(rows, grouped) == 0
     (note,) = scarce_classes(rows, grouped)
     assert "urate" in note and "n/a" in note
+
+
+def test_a_rare_fine_label_is_still_tested_under_its_coarse_one():
+    rows = pure([10, 10, 1])
+    rows["scored"] = rows["label"].replace({"c2": "c1"})
+    assert ((make_splits(rows, scheme("kfold")) == TEST).sum(axis=0) == 1).all()
 
 
 def test_random_ignores_groups():

@@ -62,7 +62,8 @@ def _ui(options: argparse.Namespace) -> None:
     store = store_folder(options.workdir)
     if not (store / "mlflow.db").exists():
         raise UserError(f"{store} holds no study yet. Run one first, or give --workdir.")
-    print(f"Opening MLflow at http://127.0.0.1:{options.port} (Ctrl-C stops it).", flush=True)
+    print(f"Opening MLflow at http://127.0.0.1:{options.port}/#/experiments?workflowType=machine_learning")
+    print("Before grouping by arm, raise 'Runs per request' to load every run. Ctrl-C stops it.", flush=True)
     # Without background jobs it starts in half the time and a fifth of the memory; no catalog is fetched.
     lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
     server = ["server", "--backend-store-uri", store_uri(options.workdir), "--no-serve-artifacts"]

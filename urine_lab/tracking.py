@@ -62,7 +62,9 @@ class Mirror:
 
         self._attempt(log)
 
-    def finish(self, records: dict[str, Record], metrics: dict[str, float], version: str, *, failed: bool) -> None:
+    def finish(
+        self, records: dict[str, Record], metrics: dict[str, float], conclusion: str, version: str, *, failed: bool
+    ) -> None:
         """Add the summary and the report. `version` names the state of the records."""
         # Importing MLflow takes seconds, which a finished study need not spend.
         stamp = store_folder(self.workdir) / "mirrored" / digest(self.study.name, self.study.id)
@@ -72,6 +74,7 @@ class Mirror:
 
         def log() -> None:
             self._log_batch(self._parent, {}, metrics, {}, max(r.started for r in records.values()))
+            self._client.set_tag(self._parent, "conclusion", conclusion[:5000])
             for name in ("report.html", "runs.csv"):
                 self._client.log_artifact(self._parent, str(self.folder / name))
             for name in ("figures", "tables"):

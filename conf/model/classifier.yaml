@@ -5,7 +5,7 @@ pretrained: true
 weights: null  # a local file, in place of the download
 size: 64
 max_stride: 16  # drops later stages, which cost much and see little of a small crop; null: the whole network
-frozen_stride: 4  # pretrained layers up to this stride, the dearest to train, stay as they are; null: none
+frozen_stride: 4  # pretrained layers up to this stride, the dearest to train, keep their weights; null: none
 
 normalise_features: true
 hidden: []

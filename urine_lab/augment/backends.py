@@ -5,6 +5,7 @@ float batches (images, 3, size, size) from 0 to 255 on the given device.
 """
 
 import random
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,8 @@ from urine_lab.augment.policy import Policy
 
 # Drawing for many images at once spreads NumPy's cost per call.
 DRAWN_TOGETHER = 1024
+# Augmentor draws from the global generators, which all threads share.
+_GLOBAL_GENERATORS = threading.Lock()
 
 
 def source_side(size: int) -> int:
@@ -108,10 +111,11 @@ class Augmenter:
             fires, draws = self.policy.draw(name, self.seed, samples)
             for index in np.flatnonzero(fires):
                 seed = int(draws[index, 0] * 2**32)
-                random.seed(seed)
-                np.random.seed(seed)
                 twin = operation.in_augmentor(min(images[index].size))
-                images[index] = twin.perform_operation([images[index]])[0].convert("RGB")
+                with _GLOBAL_GENERATORS:
+                    random.seed(seed)
+                    np.random.seed(seed)
+                    images[index] = twin.perform_operation([images[index]])[0].convert("RGB")
         return [np.asarray(image.resize((self.size, self.size))) for image in images]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from urine_lab.data.images import FileIndex
+from urine_lab.data.file_index import FileIndex
 from urine_lab.data.sheets import find_sheet, numbers
 from urine_lab.data.source import Source
 from urine_lab.errors import UserError, some
@@ -28,8 +28,7 @@ def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
         raise UserError(f"{path} has no header with the columns file and patient (or specimen). Add one.")
     sheet = sheet.reindex(columns=["file", "patient", "specimen", "site", "pixelsize", "empty"], fill_value="")
     sheet = sheet.astype(str)
-    index = FileIndex(images)
-    sheet["file"] = [index.find(given, f"{path}, line {line}") for line, given in sheet["file"].items()]
+    sheet["file"] = FileIndex(images).resolve(sheet["file"], path)
     sheet = sheet.dropna(subset="file")
 
     sheet["pixel_size"] = numbers(sheet.pop("pixelsize"), path, optional=True)
@@ -84,6 +83,10 @@ def assign_groups(
 
     if source.same_group:
         index = FileIndex(list(names))
+        unknown = [given for listed in source.same_group for given in listed if not index.matches(given)]
+        # A preset's list also serves for a part of its data.
+        if unknown and source.name == "custom":
+            raise UserError(f"dataset.same_group names {some(unknown)}, but no labelled image is called so.")
         links += ([name for given in listed for name in index.matches(given)] for listed in source.same_group)
     group_of = groups.to_dict()
     merged = DisjointSet(sorted(set(group_of.values())))

@@ -78,31 +78,3 @@ def probe(root: Path, names: Sequence[str], cache: Path) -> pd.DataFrame:
             raise UserError(f"Cannot read {some(broken)}. Replace such files or move them out of {root}.")
         write_text(saved, json.dumps(found))
     return pd.DataFrame(json.loads(saved.read_text()), index=names, columns=["digest", "width", "height"])
-
-
-class FileIndex:
-    """Finds files by the names that sheets give them: a path or its tail, in any case, even without suffix."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact = set(names)
-        self._tails: dict[str, list[str]] = {}
-        for name in names:
-            parts = name.casefold().split("/")
-            for tail in ("/".join(parts[start:]) for start in range(len(parts))):
-                for spelling in {tail, os.path.splitext(tail)[0]}:
-                    self._tails.setdefault(spelling, []).append(name)
-
-    def matches(self, given: str) -> list[str]:
-        given = given.replace("\\", "/")
-        if given in self._exact:
-            return [given]
-        parts = given.casefold().split("/")
-        # Leading folders that are not ours, as in an absolute path from another computer, are dropped.
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        return next((self._tails[tail] for tail in tails if tail in self._tails), [])
-
-    def find(self, given: str, where: str) -> str | None:
-        found = self.matches(given)
-        if len(found) > 1:
-            raise UserError(f"{where}: '{given}' could be {some(found)}. Give its path below the data folder.")
-        return found[0] if found else None

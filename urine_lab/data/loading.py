@@ -54,16 +54,22 @@ def _map_labels(objects: pd.DataFrame, source: Source, notes: list[str]) -> pd.D
 
     roles = dict.fromkeys(names, "object")
     present = sorted(names.values())
+    spellings_of = dict(names)
     for option, mapping, role in (("labels", source.labels, "object"), ("points", source.points, "point")):
         for given, target in (mapping or {}).items():
             key = given.casefold()
             if key in names:
-                names[key], roles[key] = target or names[key], role if target else "ignore"
+                roles[key] = role if target else "ignore"
+                if target:
+                    # A label that is merged into another takes its spelling; one that is renamed, the new one.
+                    known = spellings_of.setdefault(target.casefold(), target)
+                    names[key] = spellings_of[target.casefold()] = target if target.casefold() == key else known
             elif source.name == "custom":
                 raise UserError(f"dataset.{option} names '{given}', but the labels are {some(present, 30)}.")
             else:
                 notes.append(f"dataset.{option} names '{given}', which no object has.")
 
+    names = {key: spellings_of[name.casefold()] for key, name in names.items()}
     objects = objects.assign(label=keys.map(names), role=keys.map(roles))
     for role, text in (("ignore", "Ignored"), ("point", "Points give no crops")):
         if len(counts := objects["label"][objects["role"] == role].value_counts().sort_index()):
@@ -88,4 +94,9 @@ def _check_boxes(
         if faulty.any():
             notes.append(f"Left out {faulty.sum()} boxes {text}, in {some(objects['image'][faulty].unique())}.")
     objects.loc[degenerate, "role"] = "ignore"
-    return objects[~repeated]
+    objects = objects[~repeated]
+
+    usable = objects[objects["role"] == "object"]
+    if len(disputed := usable["image"][usable.duplicated(["image", *CORNERS])]):
+        notes.append(f"Kept {len(disputed)} boxes that have two labels, in {some(disputed.unique())}. Check them.")
+    return objects

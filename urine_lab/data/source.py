@@ -47,7 +47,9 @@ class Source(Settings):
         return pattern
 
     @model_validator(mode="after")
-    def _levels_exist(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.synthetic and self.root:
+            raise ValueError("dataset.root needs dataset=custom, or the name of a preset, with it")
         if "coarse" in (self.train_on, self.score_on) and not self.hierarchy:
             raise ValueError("coarse labels need dataset.hierarchy, such as '{crystal:[oxalate,urate]}'")
         if (self.train_on, self.score_on) == ("coarse", "fine"):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from urine_lab.data.table import PARTITIONS
 from urine_lab.errors import UserError, some
@@ -38,6 +38,14 @@ class Scheme(Settings):
     seed: NonNegativeInt
     folds: bool  # whether the test partitions are the folds of one cross-validation
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.kind != "random" and self.folds != (self.kind == "kfold"):
+            raise ValueError("split.folds is for split=random; for grouped folds, use split=kfold")
+        if self.kind == "official" and self.count != 1:
+            raise ValueError("there is only one official split; leave split.count out")
+        return self
+
 
 def make_splits(rows: pd.DataFrame, scheme: Scheme) -> np.ndarray:
     """The partition of each crop in each split, (splits, crops). `rows` is that of `Crops`."""
@@ -63,8 +71,7 @@ def make_splits(rows: pd.DataFrame, scheme: Scheme) -> np.ndarray:
 
     for index, assignment in enumerate(splits):
         # A class that is not trained on cannot be scored: it is shown as n/a.
-        trained = np.isin(labels, labels[assignment == TRAIN])
-        assignment[~trained] = UNUSED
+        assignment[~rows["scored"].isin(rows["scored"][assignment == TRAIN])] = UNUSED
         if empty := [name for part, name in enumerate(PARTITIONS) if part not in assignment]:
             raise UserError(
                 f"Split {index} has nothing for {' or '.join(empty)}: {rows['group'].nunique()} groups are too "

@@ -139,7 +139,7 @@ class MRMR(SelectorMixin, BaseEstimator):
     Copies of a pick (correlation of +-1, or the same bins) come after all other varying features, and
     constant features come last. Equal scores go to the lowest index.
 
-    After `fit`, `selected_` (also named `ranking_`) holds the column indices in pick order, and
+    After `fit`, `selected_` holds the column indices in pick order, and
     `relevance_` the relevance of every column. `transform` keeps the columns in their input order.
     """
 
@@ -164,7 +164,6 @@ class MRMR(SelectorMixin, BaseEstimator):
         constant = features.min(axis=0) == features.max(axis=0)
         self.relevance_ = np.where(constant, 0.0, relevance)
         self.selected_ = _pick(self.relevance_, redundancy, constant, self.k, self.criterion.endswith("Q"))
-        self.ranking_ = self.selected_
         return self
 
     def _get_support_mask(self) -> np.ndarray:

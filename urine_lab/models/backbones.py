@@ -4,10 +4,12 @@ The two libraries are imported late: these settings are read by every plan, also
 """
 
 import logging
+import pickle
 from typing import Any, Self
 
 import torch
 from pydantic import Field, PositiveInt, model_validator
+from safetensors import SafetensorError
 from torch import nn
 
 from urine_lab.errors import UserError
@@ -68,16 +70,22 @@ class Backbone(Settings):
             if self.backbone.startswith(TORCHVISION):
                 return self._from_torchvision(file, logits, max_stride)
             return self._from_timm(file, logits, max_stride)
-        except RuntimeError as error:
+        except (RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
             cause = " ".join(str(error).split())[:200]
             fix = f"Check that {file} holds its weights." if self.weights else "Try model.max_stride=null."
             raise UserError(f"Cannot build {self.backbone}: {cause}. {fix}") from error
 
     def _from_timm(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
         import timm
+        from timm.models.efficientnet import EfficientNetFeatures
+        from timm.models.mobilenetv3 import MobileNetV3Features
 
         published = timm.get_pretrained_cfg(self.backbone) or timm.models.PretrainedCfg()
         options: dict[str, Any] = {"img_size": self.size} if published.fixed_input_size else {}
+        loading: dict[str, Any] = {"pretrained": file is not None, "pretrained_cfg_overlay": {"file": file}}
+        if file and self.weights:
+            # Only the whole network loads strictly; one cut short would take any file and start at random.
+            timm.create_model(self.backbone, **loading, **options)
         stage = None if max_stride is None else self._last_stage(max_stride, options)
         if stage is not None:
             options |= {"features_only": True, "out_indices": (stage,)}
@@ -85,9 +93,10 @@ class Backbone(Settings):
             options["num_classes"] = 0
         elif not published.num_classes:
             raise UserError(f"{self.backbone} was not trained to classify, so it has no logits. Use its embedding.")
-        network = timm.create_model(
-            self.backbone, pretrained=file is not None, pretrained_cfg_overlay={"file": file}, **options
-        )
+        network = timm.create_model(self.backbone, **loading, **options)
+        if isinstance(network, EfficientNetFeatures | MobileNetV3Features):
+            # Unlike timm's other feature networks, these would run their later stages and discard the result.
+            network.blocks = network.blocks[: network.feature_info.get_dicts()[-1]["stage"]]
         return nn.Sequential(
             Normalise(published.mean, published.std), network if stage is None else PooledStage(network)
         )

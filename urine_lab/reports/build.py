@@ -78,8 +78,12 @@ class Report:
             low, high = summary.headline.interval()
             figures = {"headline": summary.headline.value, "headline_low": low, "headline_high": high}
             figures["background_alone"] = summary.background.value
+            figures |= {f"test/{arm}": score for arm, score in summary.table[["arm", "test"]].to_numpy()}
             metrics |= {self.study.file_name(summary.results.number, name): v for name, v in figures.items()}
         return metrics
+
+    def conclusion(self) -> str:
+        return " ".join(summary.conclusion for summary in filter(None, self.summaries))
 
     def _status(self) -> list[str]:
         ended = [record.status for record in self.records.values()]

@@ -41,7 +41,7 @@ class Picture(NamedTuple):
 def draw_figures(summary: Summary) -> list[Picture]:
     comparison = summary.results.comparison
     marks = ["SYNTHETIC DATA"] * comparison.synthetic + ["LEAKY"] * comparison.leaky
-    footer = ", ".join([*marks, comparison.dataset, f"split by {comparison.level}"])
+    footer = ", ".join([comparison.dataset, *marks, f"split by {comparison.level}"])
     pictures = []
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # text stays text in the SVG, and the viewer has the font

@@ -44,8 +44,10 @@ class Summary:
                 f"Test {metric} of choosing the arm within each split, on its validation data: {spell(self.headline)}.",
                 f"Best on validation overall: {self.winner.name}, with a test score of {own:.3f}.{doubt}",
             ]
-        chance = 1 / len(results.comparison.classes)
-        return [*lines, f"The background's colour alone scores {spell(self.background)}; a blind guess, {chance:.3f}."]
+        shares = results.crops["scored"].value_counts(normalize=True)
+        blind = shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
+        rim = f"The background's colour alone scores {spell(self.background)}"
+        return [*lines, f"{rim}; always naming the commonest class, {blind:.3f}."]
 
 
 def spell(estimate: Estimate) -> str:
@@ -124,6 +126,8 @@ def _cautions(results: Results) -> list[str]:
             f"Unfinished: these figures cover {len(results.arms)} of {len(comparison.arms)} arms on "
             f"{len(results.splits)} of {len(comparison.splits)} splits."
         )
+    if results.arms[0] != comparison.arms[0]:
+        cautions.append(f"The planned baseline has no finished run, so '{results.arms[0].name}' stands in for it.")
     rising = []
     for arm in results.arms:
         curves = [results.record(arm, split).curves.get("val_accuracy", []) for split in results.splits]

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -26,11 +27,12 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+_MAPPINGS = re.compile(r"dataset\.(labels|points|hierarchy|prevalence)[.=]")
 _FREE_TEXT = re.compile(r"(study|workdir|tracking\.uri|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S)
 
 
 def run(arguments: Sequence[str]) -> None:
-    sys.argv[1:] = map(_quote_free_text, arguments)
+    sys.argv[1:] = map(_as_meant, arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come here, to be reworded
     try:
         hydra.main(str(CONF), "config", version_base="1.3")(_run_once)()
@@ -56,13 +58,18 @@ def _carry_out(find_variants: "Callable[[ModuleType], list[Variant]]", arguments
         study.run_study(plan.make_plan(find_variants(grid), command, sweep="-m" in arguments))
 
 
-def _quote_free_text(argument: str) -> str:
-    """Hydra's grammar refuses many paths and patterns unless they are quoted a second time."""
+def _as_meant(argument: str) -> str:
+    """Spare users two corners of Hydra's grammar."""
+    # It lets a mapping gain keys only with a sign in front.
+    if _MAPPINGS.match(argument):
+        return f"++{argument}"
+    # It refuses many paths and patterns, and takes 2024_01_15 for a number, unless they are quoted again.
     if match := _FREE_TEXT.fullmatch(argument):
-        try:
-            OverridesParser.create().parse_overrides([argument])
-        except OverrideParseException:
-            return f"{match[1]}={QuotedString(match[3], Quote.single).with_quotes()}"
+        with suppress(OverrideParseException):
+            (override,) = OverridesParser.create().parse_overrides([argument])
+            if override.is_sweep_override() or isinstance(override.value(), str | QuotedString | None):
+                return argument
+        return f"{match[1]}={QuotedString(match[3], Quote.single).with_quotes()}"
     return argument
 
 

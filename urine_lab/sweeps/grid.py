@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -23,6 +23,7 @@ class Variant:
 
     config: Config
     choices: dict[str, str]  # the option taken in each config group
+    given: list[str]  # the options that the command line sets
     swept: dict[str, Any]
     splits: tuple[int, ...] | None  # None: all of them
 
@@ -31,7 +32,7 @@ def single_run(composed: DictConfig, hydra: DictConfig) -> Variant:
     variant = _variant(composed, hydra, {}, None)
     if variant.config.sweep or variant.config.aug.arms:
         raise UserError("These settings describe a study of several runs. Add -m after the command to run it.")
-    return Variant(variant.config, variant.choices, {}, variant.splits or (0,))
+    return replace(variant, splits=variant.splits or (0,))
 
 
 def expand(arguments: Sequence[str], compose: Compose) -> list[Variant]:
@@ -46,6 +47,12 @@ def expand(arguments: Sequence[str], compose: Compose) -> list[Variant]:
         splits = tuple(sorted(set(indices)))
     swept = {key for key, texts in options.items() if len(texts) > 1}
     return list(_combinations(options, swept, splits, compose))
+
+
+def varying(settings: list[dict[str, Any]]) -> list[str]:
+    """The keys whose values are not the same in all of these."""
+    keys = dict.fromkeys(key for values in settings for key in values)
+    return [key for key in keys if any(values.get(key) != settings[0].get(key) for values in settings)]
 
 
 def _combinations(
@@ -75,11 +82,12 @@ def _variant(composed: DictConfig, hydra: DictConfig, swept: dict[str, Any], spl
     values: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     config = parse_config(values)
     choices = dict(hydra.runtime.choices)
-    if any(_key(override) == "aug.use" for override in _parse(hydra.overrides.task)):
+    given = [_key(override) for override in _parse(hydra.overrides.task)]
+    if "aug.use" in given:
         choices["aug"] = "+".join(config.aug.use) or "none"
     if splits is None and config.split.index is not None:
         splits = (config.split.index,)
-    return Variant(config, choices, swept, splits)
+    return Variant(config, choices, given, swept, splits)
 
 
 def _parse(arguments: Sequence[str]) -> list[Override]:

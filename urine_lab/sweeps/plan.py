@@ -1,6 +1,5 @@
 """From a sweep's configs to its runs. Everything is checked here, before any training."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,12 +16,13 @@ from urine_lab.data.prevalence import read_prevalence
 from urine_lab.data.source import Source
 from urine_lab.data.splits import TEST, Split, leaking_groups, make_splits, scarce_classes
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, some
+from urine_lab.errors import UserError
 from urine_lab.records import Arm, Comparison, Study
 from urine_lab.runner import Run
 from urine_lab.storage import array_digest, digest
+from urine_lab.sweeps.checks import refuse_equivalent_pools, refuse_idle_options, refuse_sweeping_shared_settings
 from urine_lab.sweeps.config import Config, Splitting
-from urine_lab.sweeps.grid import Variant
+from urine_lab.sweeps.grid import Variant, varying
 from urine_lab.tasks.base import Job
 
 
@@ -61,7 +61,7 @@ class Plan:
 
 def make_plan(variants: list[Variant], command: str, *, sweep: bool) -> Plan:
     first = variants[0].config
-    _refuse_sweeping_shared_settings(variants)
+    refuse_sweeping_shared_settings(variants)
     workdir = _workdir(first)
 
     @cache
@@ -77,6 +77,8 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool) -> Plan:
         source = variant.config.dataset
         data = load(source.model_dump_json(), variant.config.split.model_dump_json())
         comparable[digest(data.test_bed, variant.splits, source.metric, source.prevalence)].append((variant, data))
+
+    refuse_idle_options([(variant, data.crops) for members in comparable.values() for variant, data in members])
 
     runs: dict[str, Run] = {}
     comparisons = [_comparison(members, variants, runs) for members in comparable.values()]
@@ -103,20 +105,6 @@ def _seed(seed: int, purpose: str) -> int:
     return stream_key(seed, purpose) % 2**32
 
 
-def _refuse_sweeping_shared_settings(variants: list[Variant]) -> None:
-    def shared(config: Config) -> dict[str, Any]:
-        hardware = {"trainer.accelerator": config.trainer.accelerator, "trainer.workers": config.trainer.workers}
-        return {"study": config.study, "workdir": config.workdir, "tracking.uri": config.tracking.uri, **hardware}
-
-    if swept := _varying([shared(variant.config) for variant in variants]):
-        raise UserError(f"{some(swept)} cannot be swept: a study has one. Run a command for each value.")
-
-
-def _varying(settings: list[dict[str, Any]]) -> list[str]:
-    keys = dict.fromkeys(key for values in settings for key in values)
-    return [key for key in keys if any(values.get(key) != settings[0].get(key) for values in settings)]
-
-
 def _spell(values: dict[str, Any], keys: list[str]) -> list[str]:
     return [f"{key}={'null' if values[key] is None else values[key]}" for key in keys if key in values]
 
@@ -139,24 +127,29 @@ def _default_name(variants: list[Variant]) -> str:
 def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], runs: dict[str, Run]) -> Comparison:
     """Describe arms that share a test bed, and add their runs to `runs`."""
     first, data = members[0]
-    factors = [key for key in _varying([variant.swept for variant, _ in members]) if key not in ("aug", "aug.use")]
+    factors = [key for key in varying([variant.swept for variant, _ in members]) if key not in ("aug", "aug.use")]
     policies = [variant.config.aug.policies(variant.choices["aug"]) for variant, _ in members]
     name_the_aug = not factors or len({name for arms in policies for name in arms}) > 1
 
     arms: dict[str, Arm] = {}
+    first_with: dict[tuple[str, ...], str] = {}
     for (variant, own_data), variant_policies in zip(members, policies, strict=True):
-        names = [", ".join([aug] * name_the_aug + _spell(variant.swept, factors)) for aug in variant_policies]
+        settings = _spell(variant.swept, factors)
+        names = [", ".join([aug] * name_the_aug + settings) for aug in variant_policies]
+        # An augmentation is judged against the baseline of its own pool size, model and so on.
+        baselines = [names[0], first_with.setdefault(tuple(settings), names[0]), next(iter(arms), names[0])]
         for name, (aug, policy) in zip(names, variant_policies.items(), strict=True):
             planned = _runs(variant, own_data, policy)
             runs |= {run.id: run for run in planned.values()}
-            # An operation is judged against the baseline of its own pool size, model and so on.
-            reference = names[0] if name != names[0] else next(iter(arms), name)
+            reference = next((baseline for baseline in baselines if baseline != name), name)
             config = variant.config.model_dump(mode="json") | {"sweep": None}
             config["aug"] = policy.model_dump(mode="json") | {"arms": None}
             ids = {split: run.id for split, run in planned.items()}
             values = variant.swept | {"aug": aug}
-            arms.setdefault(name, Arm(name=name, values=values, reference=reference, config=config, runs=ids))
-    _refuse_equivalent_pools([runs[next(iter(arm.runs.values()))] for arm in arms.values()])
+            arm = Arm(name=name, values=values, reference=reference, config=config, runs=ids)
+            if arms.setdefault(name, arm).runs != ids:
+                raise UserError(f"Two different arms would both be called '{name}'. Give each aug.use its own study.")
+    refuse_equivalent_pools([runs[next(iter(arm.runs.values()))] for arm in arms.values()])
 
     source, scheme, crops = first.config.dataset, first.config.split, data.crops
     used = data.assignments[sorted(next(iter(arms.values())).runs)]
@@ -169,7 +162,7 @@ def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], 
             f"LEAKY: split={scheme.kind} puts up to {leaking} groups in more than one partition, which inflates scores."
         )
         level = "crop" if scheme.kind == "random" else "image"
-    titled_by = [key for key in _varying([variant.swept for variant in everything]) if key not in [*factors, "aug"]]
+    titled_by = [key for key in varying([variant.swept for variant in everything]) if key not in [*factors, "aug"]]
     return Comparison(
         title=", ".join(_spell(first.swept, titled_by)),
         dataset=_dataset_name(first),
@@ -208,17 +201,3 @@ def _runs(variant: Variant, data: Data, policy: Policy) -> dict[int, Run]:
         )
         runs[index] = Run(config.model, job, split.test, config.dataset.synthetic)
     return runs
-
-
-def _refuse_equivalent_pools(runs: list[Run]) -> None:
-    unspent: dict[str, set[int | None]] = defaultdict(set)
-    for run in runs:
-        budget, pool = run.job.budget, run.job.policy.n_images
-        if budget and (pool or math.inf) >= (shown := budget.steps * budget.batch_size):
-            pools = unspent[digest(run.identity | {"aug": run.identity["aug"] | {"n_images": None}})]
-            pools.add(pool)
-            if len(pools) > 1:
-                raise UserError(
-                    f"aug.n_images={','.join(str(size or 'null') for size in pools)} would give the same study: a "
-                    f"run sees only {shown:,} images. Set trainer.epochs, or raise trainer.steps."
-                )

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from urine_lab.bundle import Manifest
-from urine_lab.errors import UserError, some
+from urine_lab.errors import UserError, counted, some
 from urine_lab.records import MANIFEST_FILE, Record, read_records, run_folder
 from urine_lab.reports.build import Report
 from urine_lab.reports.summary import Summary
@@ -26,12 +26,13 @@ SAME_ERROR_LIMIT = 5
 def run_study(plan: Plan) -> None:
     """Raises UserError at the end if any run failed."""
     _print_plan(plan)
-    slots = plan.config.trainer.slots(len(plan.runs))
+    use_gpus = any(run.task.fits_on_gpu for run in plan.runs.values())
+    slots = plan.config.trainer.slots(len(plan.runs), use_gpus=use_gpus)
     with claim_folder(plan), Workers(slots) as workers:
         pending, records = _pending(plan)
         devices = ", ".join(dict.fromkeys(slot.device for slot in slots))
-        say(f"{len(plan.runs)} runs, {len(pending)} to do; {len(slots)} at a time on {devices}.")
-        _prepare([work.run for work in pending], slots[0].device)
+        say(f"{counted(len(plan.runs), 'run')}, {len(pending)} to do; {len(slots)} at a time on {devices}.")
+        _prepare(plan, [work.run for work in pending])
 
         with Mirror(plan.config.tracking.uri, plan.workdir, plan.study, plan.folder) as mirror:
             _train(plan, pending, workers, records, mirror.log_runs)
@@ -42,10 +43,10 @@ def run_study(plan: Plan) -> None:
             if not report.is_written():
                 report.write()
             report.print()
-            mirror.finish(records, report.metrics(), report.version, failed=bool(failures))
+            mirror.finish(records, report.metrics(), report.conclusion(), report.version, failed=bool(failures))
     if failures:
         errors = some(Counter(record.error for record in failures), 3)
-        raise UserError(f"{len(failures)} runs failed: {errors}\nThe same command tries them again.")
+        raise UserError(f"{counted(len(failures), 'run')} failed: {errors}\nThe same command tries them again.")
 
 
 def _print_plan(plan: Plan) -> None:
@@ -62,7 +63,7 @@ def _print_plan(plan: Plan) -> None:
         steps = sorted({budget.steps for budget in budgets if budget})
         each = f", {' to '.join(map(str, dict.fromkeys([steps[0], steps[-1]])))} steps each" if steps else ""
         arms = some((arm.name for arm in comparison.arms), 24)
-        say(f"  {len(comparison.arms)} arms x {len(comparison.splits)} splits{each}: {arms}")
+        say(f"  {counted(len(comparison.arms), 'arm')} x {counted(len(comparison.splits), 'split')}{each}: {arms}")
 
 
 def _needs_bundle(plan: Plan, run: Run) -> bool:
@@ -90,10 +91,10 @@ def _pending(plan: Plan) -> tuple[list[Work], dict[str, Record]]:
     return [Work(plan.runs[run_id], run_folder(plan.folder, run_id)) for run_id in left], finished
 
 
-def _prepare(runs: list[Run], device: str) -> None:
+def _prepare(plan: Plan, runs: list[Run]) -> None:
     distinct = {digest([run.identity[part] for part in ("model", "aug", "data", "seed")]): run for run in runs}
     for run in distinct.values():
-        run.task.prepare(run.job, device)
+        run.task.prepare(run.job, plan.config.trainer.devices()[0])
 
 
 def _train(
@@ -144,7 +145,7 @@ def _refit(plan: Plan, summary: Summary, records: dict[str, Record], workers: Wo
     if not _needs_bundle(plan, run):
         return []
     say(f"Refitting {arm.name} on {len(run.job.train):,} crops.")
-    _prepare([run], workers.slots[0].device)
+    _prepare(plan, [run])
     shutil.rmtree(plan.folder / "model", ignore_errors=True)
     ended = workers.run([Work(run, plan.folder / "refit", plan.folder / "model")], all_cores=True)
     return [record for record in ended if record and record.status == "failed"]

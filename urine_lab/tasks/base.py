@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -62,14 +62,18 @@ class Fitted(Protocol):
 
 class Task(Settings):
     task: str
+    fits_on_gpu: ClassVar[bool] = True
 
     @abstractmethod
     def identity(self, policy: Policy) -> dict[str, Any]:
         """The settings and weights that decide the result, without paths."""
 
-    @abstractmethod
     def check(self, policy: Policy, training: Training) -> None:
-        """Refuse options that this model would ignore."""
+        """Refuse settings of the trainer and the augmentation that this model would ignore."""
+
+    def idle_options(self, policy: Policy) -> dict[str, str]:
+        """The model's own options that the others leave without effect, each with the reason."""
+        return {}
 
     def budget(self, policy: Policy, training: Training, n_train: int) -> Budget | None:
         """The steps of gradient descent, for a model that takes any."""

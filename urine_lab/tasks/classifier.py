@@ -44,9 +44,6 @@ class Classifier(Task, Backbone):
         # These two count through the steps that they lead to.
         return {key: value for key, value in self.portable().items() if key not in ("default_epochs", "min_steps")}
 
-    def check(self, policy: Policy, training: Training) -> None:
-        """Every option applies."""
-
     def budget(self, policy: Policy, training: Training, n_train: int) -> Budget:
         limits = [training.steps] if training.steps else []
         if training.epochs:

@@ -1,5 +1,6 @@
 """The trainer's settings, and what they come to on this machine."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,17 +37,20 @@ class Training(Settings):
             return self.precision or "32-true"
         return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
 
-    def bytes_for_a_pass(self) -> int:
-        return torch.cuda.get_device_properties(0).total_memory // 2 if self.on_gpu() else CPU_BYTES_FOR_A_PASS
+    def devices(self) -> list[str]:
+        return [f"cuda:{index}" for index in range(torch.cuda.device_count())] if self.on_gpu() else ["cpu"]
 
-    def slots(self, runs: int) -> list["Slot"]:
+    def bytes_for_a_pass(self) -> int:
+        if not self.on_gpu():
+            return CPU_BYTES_FOR_A_PASS
+        sharing = math.ceil((self.workers or 1) / len(self.devices()))
+        return torch.cuda.get_device_properties(0).total_memory // (2 * sharing)
+
+    def slots(self, runs: int, *, use_gpus: bool) -> list["Slot"]:
         """A place for each worker. `runs` counts finished runs too: the thread count affects rounding."""
-        cores = joblib.cpu_count()
-        if self.on_gpu():
-            devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-            usual = len(devices)
-        else:
-            devices = ["cpu"]
+        cores, devices = joblib.cpu_count(), self.devices() if use_gpus else ["cpu"]
+        usual = len(devices)
+        if devices == ["cpu"]:
             usual = max(1, min(cores, psutil.virtual_memory().total // BYTES_FOR_A_WORKER - 1))
         count = min(self.workers or usual, runs)
         return [Slot(devices[index % len(devices)], max(1, cores // count)) for index in range(count)]

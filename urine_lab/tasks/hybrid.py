@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
@@ -19,6 +19,7 @@ from urine_lab.tasks.hardware import Training
 
 class Hybrid(Task):
     task: Literal["hybrid"]
+    fits_on_gpu: ClassVar[bool] = False  # only its features are extracted there
     blocks: dict[str, Annotated[Network | Texture | Size, Field(discriminator="kind")] | None]
     criterion: Literal["MID", "MIQ", "FCD", "FCQ"]
     classifier: str
@@ -38,13 +39,23 @@ class Hybrid(Task):
         return {name: block for name, block in sorted(self.blocks.items()) if block}
 
     def identity(self, policy: Policy) -> dict[str, Any]:
+        idle = self.idle_options(policy)
         return {
             "task": self.task,
             "blocks": {name: block.portable() for name, block in self.active.items()},
-            "criterion": self.criterion if any(block.keep for block in self.active.values()) else None,
+            "criterion": None if "criterion" in idle else self.criterion,
             "classifier": {self.classifier: self.classifiers[self.classifier]},
-            "views": self.views if policy.use else 0,
+            "views": 0 if "views" in idle else self.views,
         }
+
+    def idle_options(self, policy: Policy) -> dict[str, str]:
+        unused = (name for name in self.classifiers if name != self.classifier)
+        idle = {f"classifiers.{name}": f"model.classifier is {self.classifier}" for name in unused}
+        if not any(block.keep for block in self.active.values()):
+            idle["criterion"] = "no block sets `keep`"
+        if not policy.use:
+            idle["views"] = "nothing is augmented; set aug=all or another"
+        return idle
 
     def check(self, policy: Policy, training: Training) -> None:
         for option in ("steps", "epochs", "micro_batch", "precision"):
