@@ -31,7 +31,8 @@ def main(study: Path, folds: int) -> None:
     network = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
     normalise = timm.data.create_transform(224, crop_pct=1.0)
 
-    logits, textures = [], []
+    logits: list[np.ndarray] = []
+    textures: list[np.ndarray] = []
     for name, objects in rows.groupby("image", sort=False):
         photo = Image.open(root / name).convert("RGB")
         crops = [photo.resize((224, 224), box=tuple(box)) for box in objects[["left", "top", "right", "bottom"]].values]

@@ -122,9 +122,9 @@ class Mirror:
         return self._client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
 
     @cached_property
-    def _existing(self) -> dict[str, Any]:
+    def _existing(self) -> dict[str | None, Any]:
         """The experiment's runs by our own key, which survives renaming in the UI."""
-        found: dict[str, Any] = {}
+        found: dict[str | None, Any] = {}
         token = None
         while True:
             page = self._client.search_runs([self._experiment], page_token=token)
