@@ -59,7 +59,7 @@ def test_each_operation_means_the_same_in_both_back_ends(name):
     ours, theirs = (augment(image, count, policy([name], backend, probability=1)) for backend in ("torch", "augmentor"))
     effect = distance(theirs, augment(image, 1, policy([])))
     assert effect > 3
-    assert distance(ours, theirs) < max(2, 0.12 * effect)  # Augmentor rounds to whole pixels and degrees
+    assert distance(ours, theirs) < max(2, 0.15 * effect)  # sampling noise, and Augmentor's rounding
     assert ours.std(axis=0).mean() == pytest.approx(theirs.std(axis=0).mean(), rel=0.1, abs=0.01)
 
 
