@@ -1,5 +1,6 @@
 """Long-lived processes that take the next run as soon as they are free."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -111,6 +112,7 @@ def _serve(connection: Connection, device: str, progress: MutableSequence[float]
         torch.set_num_threads(threads)
         with threadpool_limits(threads):
             connection.send(execute(work.run, work.folder, device, work.bundle_folder, report))
+        gc.collect()  # a trainer and its module refer to each other, and would keep their tensors
 
 
 def _exit_with_parent() -> None:
