@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -16,6 +17,7 @@ from urine_lab.errors import UserError, some
 from urine_lab.storage import atomic, digest
 
 WINDOW = ["left", "top", "right", "bottom"]
+CUT_TOGETHER = 128
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,10 @@ class Crops:
             with atomic(path) as scratch, scratch.open("wb") as file:
                 header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), 3, side, side)}
                 np.lib.format.write_array_header_1_0(file, header)
-                for crop in self.cut(side, np.arange(len(self.rows))):
-                    file.write(crop.tobytes())
+                parts = np.split(np.arange(len(self.rows)), range(CUT_TOGETHER, len(self.rows), CUT_TOGETHER))
+                threads = joblib.Parallel(-1, prefer="threads", return_as="generator")
+                for crops in threads(joblib.delayed(list)(self.cut(side, part)) for part in parts):
+                    file.writelines(crop.tobytes() for crop in crops)
         return np.load(path, mmap_mode="c")
 
 
