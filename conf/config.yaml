@@ -5,6 +5,7 @@ defaults:
   - aug: all
   - model: classifier
   - trainer: default
+  - search: null
   - experiment: null
   - override hydra/sweeper: study
   - override hydra/help: urine_lab
@@ -17,8 +18,13 @@ seed: 0  # of the initial weights, the sample order and the augmentation; split.
 tracking:
   uri: null  # an MLflow server; null: SQLite under mlruns/
 sweep: null  # {option: [values]} to sweep with -m, unless the command line sets the option
+tuned_on: null  # digests of the images on which a search chose these settings; its winner.yaml fills this in
 
 hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: ${workdir}/outputs  # Slurm's logs go under it
+  job:
+    name: urine-lab

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 import psutil
 from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
+from omegaconf import DictConfig
 
 from urine_lab.data.crops import Crops, crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
 from urine_lab.sweeps.app import CONF
+from urine_lab.sweeps.grid import expand
+from urine_lab.sweeps.overrides import Composer
+from urine_lab.sweeps.plan import Plan, make_plan
 from urine_lab.tables import write_csv
 
 RESULTS = Path(__file__).parent / "results"
@@ -41,9 +44,17 @@ def measure(command: list[str]) -> Cost:
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))
 
 
-def configured(*overrides: str) -> Any:
+def by_hydra(overrides: list[str]) -> DictConfig:
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return OmegaConf.to_object(compose("config", list(overrides)))
+        return compose("config", overrides, return_hydra_config=True)
+
+
+def configured(*overrides: str) -> Any:
+    return Composer(by_hydra)(overrides).values
+
+
+def planned(workdir: Path, *overrides: str) -> Plan:
+    return make_plan(expand([f"workdir='{workdir}'", *overrides], by_hydra), "", sweep=True)
 
 
 def dataset_crops(name: str, workdir: Path) -> Crops:

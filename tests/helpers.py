@@ -6,18 +6,30 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from hydra import compose, initialize_config_dir
 from PIL import Image, ImageDraw
 
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
+from urine_lab.runner import execute
 from urine_lab.sweeps.app import CONF
 from urine_lab.sweeps.grid import expand
 from urine_lab.sweeps.plan import make_plan
+from urine_lab.sweeps.search.candidates import Candidates
 
 ROOT = Path(__file__).parents[1]
 # The default network, cut to almost nothing
 TINY = ["model.size=32", "model.max_stride=8", "trainer.steps=10", "model.batch_size=8"]
+TINY_DETECTOR = [
+    "model=retinanet",
+    "model.object_size=16",
+    "model.max_stride=8",
+    "model.channels=16",
+    "model.size=64",
+    "model.batch_size=8",
+]
+DEVICES = ["cpu", *["cuda:0"] * torch.cuda.is_available()]
 CLASSES = ("disc", "ring", "square")
 
 
@@ -36,9 +48,17 @@ def cli(workdir, *arguments, succeeds=True, **options):
     return output
 
 
-def variants(*overrides):
+def by_hydra(overrides):
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return expand(list(map(str, overrides)), lambda given: compose("config", given, return_hydra_config=True))
+        return compose("config", overrides, return_hydra_config=True)
+
+
+def variants(*overrides):
+    return expand(list(map(str, overrides)), by_hydra)
+
+
+def candidates(workdir, *overrides):
+    return Candidates([f"workdir='{workdir}'", *overrides], by_hydra)
 
 
 def config(*overrides):
@@ -109,3 +129,17 @@ def draw_photos(root, photos=12):
     boxes = pd.DataFrame(rows, columns=["image", "xmin", "ymin", "xmax", "ymax", "label"])
     boxes.to_csv(root / "boxes.csv", index=False)
     return boxes
+
+
+def train(workdir, *overrides, device="cpu"):
+    """One run in this process. Returns its record and its folder, which has the bundle under model/."""
+    run = planned_run(workdir, *overrides, "trainer=cpu" if device == "cpu" else "trainer=gpu")
+    run.task.prepare(run.job, device)
+    record = execute(run, workdir / run.id, device, workdir / run.id / "model")
+    assert record.status == "finished", (workdir / run.id / "traceback.txt").read_text()
+    return record, workdir / run.id
+
+
+def planned_run(workdir, *overrides):
+    (run,) = plan(workdir, *overrides, "split.index=0").runs.values()
+    return run

@@ -14,7 +14,7 @@ from urine_lab.augment.draws import uniform
 from urine_lab.augment.operations import Geometric, Operations
 from urine_lab.augment.policy import Policy
 from urine_lab.data.crops import cut_window
-from urine_lab.tasks.batches import sample_order
+from urine_lab.tasks.stages import sample_order
 
 SETTINGS = config().aug.model_dump(exclude={"arms"})
 NAMES = list(Operations.model_fields)

@@ -35,7 +35,7 @@ def prepared(workdir, *overrides):
 
 def test_the_papers_pipeline_equals_one_built_from_its_libraries(tmp_path, shapes):
     (run,) = prepared(tmp_path, *custom(shapes), *SMALL_PAPER, "split.index=0")
-    data, targets = run.job.crops, run.job.crops.targets
+    data, targets = run.job.data, run.job.data.targets
     pixels = np.stack([np.asarray(decode(shapes / name).resize((64, 64))) for name in data.rows["image"]])
     network = timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True).eval()
     normalised = (pixels / 255 - network.pretrained_cfg["mean"]) / network.pretrained_cfg["std"]

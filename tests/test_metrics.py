@@ -77,9 +77,9 @@ def test_holm():
 
 def test_the_bootstrap_resamples_groups_not_crops():
     right = np.array([50, 50, 50, 0, 50, 0, 50, 50, 10, 50.0])
-    (scores,) = bootstrap(right[None, :, None], np.full((10, 1), 50.0), balanced=False)
+    (scores,) = bootstrap((np.arange(50) < right[:, None]).reshape(1, -1), np.arange(500) // 50, np.zeros(500, int))
     estimate = over_resamples(scores, 10)
     assert estimate.value == pytest.approx(0.72)
     assert estimate.error == pytest.approx(stats.sem(right / 50), rel=0.05)
-    balanced = bootstrap(np.array([[[90.0, 1], [0, 4]]]), np.array([[90.0, 5], [10, 5]]), balanced=True)
+    balanced = bootstrap(np.array([[1] * 9 + [0, 1, 0]]), np.arange(12) % 2, np.array([0] * 10 + [1, 1]))
     assert balanced[0, 0] == pytest.approx(0.7)

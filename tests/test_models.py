@@ -6,26 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, config, custom, draw_photos, plan
+from helpers import DEVICES, TINY, config, custom, draw_photos, train
 from safetensors.torch import load_file
 from safetensors.torch import save as safetensors_bytes
 
 from urine_lab.bundle import Bundle
 from urine_lab.errors import UserError
 from urine_lab.models import weights
-from urine_lab.runner import execute
 
-DEVICES = ["cpu", *["cuda:0"] * torch.cuda.is_available()]
 UNTRAINED = ["model.pretrained=false", "trainer.steps=2", "model.batch_size=4"]
-
-
-def train(workdir, *overrides, device="cpu"):
-    trainer = "trainer=cpu" if device == "cpu" else "trainer=gpu"
-    (run,) = plan(workdir, *overrides, "split.index=0", trainer).runs.values()
-    run.task.prepare(run.job, device)
-    record = execute(run, workdir / run.id, device, workdir / run.id / "model")
-    assert record.status == "finished", (workdir / run.id / "traceback.txt").read_text()
-    return record, workdir / run.id
 
 
 @pytest.mark.parametrize("device", DEVICES)

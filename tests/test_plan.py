@@ -65,9 +65,9 @@ def test_arms_of_a_split_share_rows_and_seed_and_no_job_holds_test_rows(planned)
 
 def test_the_default_budget_grows_with_the_training_set_and_large_batches_are_accumulated():
     default, paper = (variants(f"model={name}", "trainer=cpu")[0].config for name in ("classifier", "vgg16"))
-    steps = [default.model.budget(default.aug, default.trainer, size).steps for size in (20, 1000, 10_000)]
+    steps = [default.model.budget(default.aug, default.trainer, None, range(size)).steps for size in (20, 1000, 10_000)]
     assert steps[0] == default.model.min_steps and steps[2] == 10 * steps[1]
-    budget = paper.model.budget(paper.aug, paper.trainer, 300)
+    budget = paper.model.budget(paper.aug, paper.trainer, None, range(300))
     assert (budget.batch_size, budget.passes_per_step) == (2048, 8)
 
 
@@ -97,6 +97,29 @@ def test_only_arms_that_score_the_same_things_are_compared(planned):
         "dataset.train_on=coarse",
     ]
     assert [part.leaky for part in planned("split=repeated,random").study.comparisons] == [False, True]
+
+
+def test_values_swept_without_hydra_equal_those_that_it_composes():
+    swept = ["model.lr=0.1,1e-4", "model.hidden=[],[8,4]", "model.frozen_stride=null,2", "model.backbone='a.b',c"]
+    for variant in variants(*swept, "seed=0,1")[::5]:
+        alone = [f"{key}={'null' if value is None else value}" for key, value in variant.swept.items()]
+        assert variant.config == variants(*alone)[0].config
+    following = variants("model.lr=0.1,0.2", "model.weight_decay=${model.lr}")
+    assert [variant.config.model.weight_decay for variant in following] == [0.1, 0.2]
+
+
+@pytest.mark.parametrize("text", ["5400", "90m", "1.5h", "1h29m60s", "01:30:00", "00:01:30:00"])
+def test_times_are_read_as_people_write_them(text):
+    assert variants(f"trainer.max_time={text}")[0].config.trainer.max_time == 5400
+
+
+def test_each_gpu_gets_its_share_of_the_workers_and_cores(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 16)
+    for workers, devices in (("null", [0, 1]), (4, [0, 1, 0, 1])):
+        slots = variants(f"trainer.workers={workers}")[0].config.trainer.slots(120, use_gpus=True)
+        assert [(slot.device, slot.threads) for slot in slots] == [(f"cuda:{n}", 16 // len(devices)) for n in devices]
 
 
 def test_a_class_with_one_group_is_named_in_the_plan(tmp_path):
@@ -132,6 +155,10 @@ def test_a_class_with_one_group_is_named_in_the_plan(tmp_path):
         ("split=nagai split.folds=true", "split.folds is for"),
         ("dataset=synthetic", "needs dataset=custom"),
         ("dataset.same_group=[[disc0/0.png,dics1/9.png]]", "names dics1/9.png"),
+        ("model.lrr=1,2", "no option model.lrr"),
+        ("model=retinanet", "holds ready crops"),
+        ("trainer.max_time=soon", "write a time as"),
+        ("split=held_out", "no search saw"),
         ("model=hybrid trainer.steps=5", "trainer.steps does not apply"),
         ("model=hybrid aug.n_images=50", "aug.n_images does not apply"),
         ("model=hybrid model.classifier=forest", "no classifier is called forest"),

@@ -63,8 +63,8 @@ def test_umid_keeps_repeated_fields_together_and_its_official_split_is_leaky(tmp
     planned = plan(tmp_path, "dataset=umid", "split=repeated,official")
     assert [(part.level, part.leaky) for part in planned.study.comparisons] == [("field", False), ("image", True)]
     refit = plan(tmp_path, "dataset=umid", "split=official")
-    refit = refit.refit(refit.study.comparisons[0].arms[0], 1.0).job
-    assert set(refit.crops.rows["partition"].iloc[refit.train]) == {"train", "val"}
+    refit = refit.refit(refit.study.comparisons[0].arms[0], {"temperature": 1.0}).job
+    assert set(refit.data.rows["partition"].iloc[refit.train]) == {"train", "val"}
 
 
 def test_urised2k_has_four_classes_or_seven_by_specimen(tmp_path, real_data):

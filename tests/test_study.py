@@ -4,22 +4,17 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import time
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
-import requests
 import yaml
 from helpers import TINY, cli, command, custom, draw_class_folders, runs_of
-from mlflow import MlflowClient
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from scipy import stats
+from services import browser_page, kill, mirrored, mlflow_server, started, wait_for
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from urine_lab.bundle import Bundle
@@ -50,48 +45,6 @@ def copied(finished, tmp_path):
     for name in ("outputs", ".cache"):
         shutil.copytree(finished[0] / name, tmp_path / name)
     return tmp_path
-
-
-@contextmanager
-def browser_page():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        assert not os.environ.get("CI"), "CI must install Chromium"
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program).new_page()
-
-
-@contextmanager
-def mlflow_server(workdir):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    server = subprocess.Popen(command("ui", "--port", port), cwd=workdir, start_new_session=True)
-    try:
-        listening = wait_for(lambda: [c for p in family(server) for c in p.net_connections() if c.status == "LISTEN"])
-        assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
-        requests.get(f"http://127.0.0.1:{port}/health", timeout=60).raise_for_status()
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-
-
-def family(process):
-    return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-
-
-def wait_for(condition):
-    for _ in range(6000):
-        if result := condition():
-            return result
-        time.sleep(0.02)
-    pytest.fail("waited in vain")
-
-
-def mirrored(uri):
-    client = MlflowClient(uri)
-    return client, client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
 
 
 def test_a_study_leaves_what_the_interface_promises(finished):
@@ -186,13 +139,10 @@ def test_the_ui_shows_the_store_and_a_server_can_take_a_study(finished, copied, 
 
 
 def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, arguments, tmp_path):
-    study = subprocess.Popen(command(*arguments), cwd=tmp_path, stdout=subprocess.DEVNULL)
-    wait_for(lambda: len(list(tmp_path.glob("outputs/try/runs/*/record.json"))) >= 4)
-    workers = family(study)[1:]
-    study.kill()
-    study.wait()
-    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
-    assert 4 <= (done := len(list(tmp_path.glob("outputs/try/runs/*/record.json")))) < 9
+    with started(tmp_path, *arguments) as study:
+        wait_for(lambda: len(list(tmp_path.glob("outputs/try/runs/*/record.json"))) >= 2)
+        kill(study)
+    assert 2 <= (done := len(list(tmp_path.glob("outputs/try/runs/*/record.json")))) < 9
 
     assert "Unfinished" in cli(tmp_path, "report", "outputs/try")
     assert f"{9 - done} to do" in cli(tmp_path, *arguments)

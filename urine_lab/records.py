@@ -7,18 +7,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from urine_lab.data.samples import Unit
 from urine_lab.errors import UserError
 from urine_lab.metrics.classification import weighted_accuracy
 from urine_lab.storage import write_text
+from urine_lab.terminal import say
 
 STUDY_FILE = "study.json"
 RECORD_FILE = "record.json"
 PREDICTIONS_FILE = "predictions.csv"
 MANIFEST_FILE = "bundle.json"
+TRIALS_FILE = "trials.json"
+
+Status = Literal["finished", "failed", "pruned"]
+
+
+class DamagedError(UserError):
+    pass
 
 
 class Stored(BaseModel):
@@ -34,14 +41,14 @@ class Stored(BaseModel):
         except ValidationError as error:
             if any(problem["loc"] == ("format_version",) for problem in error.errors()):
                 raise UserError(f"{path} was written by a newer Urine Lab. Upgrade to open it.") from error
-            raise UserError(f"{path} is damaged. Delete it and run the study again.") from error
+            raise DamagedError(f"{path} is damaged. Run the study's command again, which mends it.") from error
 
 
 class Record(Stored):
     """Written last into a run's folder, so that a folder without it counts for nothing."""
 
     id: str
-    status: Literal["finished", "failed"]
+    status: Status
     started: float
     seconds: float
     identity: dict[str, Any]  # what the id is the digest of
@@ -51,6 +58,9 @@ class Record(Stored):
     per_class: dict[str, dict[str, dict[str, float | None]]] = {}  # by partition, figure and class
     curves: dict[str, list[tuple[int, float]]] = {}
     temperature: float = 1
+    thresholds: dict[str, float] = {}  # a detector's
+    confusion: list[list[int]] = []  # a detector's on the test photos, with the background last
+    predictions_bytes: int | None = None
 
 
 class Arm(BaseModel):
@@ -79,6 +89,8 @@ class Comparison(BaseModel):
     classes: list[str]
     prevalence: dict[str, float] | None
     arms: list[Arm]
+    unit: Unit = "crop"
+    winner: str | None = None  # the arm that a search has chosen
 
     @property
     def splits(self) -> list[int]:
@@ -87,7 +99,7 @@ class Comparison(BaseModel):
     def metrics_of(self, record: Record) -> dict[str, float | None]:
         """A run's metrics. Prevalence weights are added here, so that changing them trains nothing again."""
         metrics = dict(record.metrics)
-        if self.prevalence:
+        if self.prevalence and self.unit == "crop":
             for partition, figures in record.per_class.items():
                 metrics[f"{partition}_weighted_accuracy"] = weighted_accuracy(figures["recall"], self.prevalence)
         return metrics
@@ -116,6 +128,11 @@ class Study(Stored):
     command: str
     comparisons: list[Comparison]
 
+    @property
+    def title(self) -> str:
+        """Its name in MLflow and Optuna. With the id in it, changed settings never land among old runs."""
+        return f"{self.name} {self.id[:6]}"
+
     def entries(self) -> Iterator[Entry]:
         for comparison in self.comparisons:
             for arm in comparison.arms:
@@ -128,13 +145,50 @@ class Study(Stored):
         return name if len(self.comparisons) == 1 else f"{number}-{name}"
 
 
+class Trial(BaseModel):
+    number: int
+    status: Status
+    params: dict[str, Any]
+    values: list[float]  # for each objective; of a pruned trial, its last score
+    curve: list[tuple[int, float]]  # the scores that the pruner saw
+    started: float
+    seconds: float = 0
+    runs: list[str] = []  # for each fold that it began
+    error: str = ""
+
+
+class History(Stored):
+    """A search's ended trials. The first objective is raised, and a second one lowered."""
+
+    objectives: list[str]
+    planned: int
+    folds: int
+    logarithmic: list[str]
+    trials: list[Trial]
+    importances: dict[str, float] = {}
+
+    @property
+    def front(self) -> list[Trial]:
+        """The finished trials that no other beats on every objective, the best on the first objective first."""
+        finished = (trial for trial in self.trials if trial.status == "finished")
+        front: list[Trial] = []
+        for trial in sorted(finished, key=lambda trial: (-trial.values[0], trial.values[1:], trial.number)):
+            if not front or trial.values[1:] < front[-1].values[1:]:
+                front.append(trial)
+        return front
+
+    @property
+    def winner(self) -> Trial | None:
+        return next(iter(self.front), None)
+
+
 def run_folder(study_folder: Path, run_id: str) -> Path:
     return study_folder / "runs" / run_id
 
 
-def crops_file(study_folder: Path, number: int) -> Path:
-    """A comparison's crops, with the partition (`split_<i>`) and the background's guess (`guess_<i>`) of each."""
-    return study_folder / "plan" / f"crops-{number}.parquet"
+def rows_file(study_folder: Path, number: int, unit: Unit) -> Path:
+    """A comparison's crops or photos, with each one's partition (`split_<i>`) and the background's `guess_<i>`."""
+    return study_folder / "plan" / f"{unit}s-{number}.parquet"
 
 
 def sheet_file(study_folder: Path, number: int) -> Path:
@@ -142,17 +196,24 @@ def sheet_file(study_folder: Path, number: int) -> Path:
 
 
 def read_record(folder: Path) -> Record | None:
-    return Record.read(folder / RECORD_FILE) if (folder / RECORD_FILE).exists() else None
+    """None for a run that has not ended. One whose files are cut short has not, and so is trained again."""
+    try:
+        record = Record.read(folder / RECORD_FILE)
+    except FileNotFoundError:
+        return None
+    except DamagedError:
+        say(f"{folder / RECORD_FILE} is damaged, so its run counts as not done.", "yellow")
+        return None
+    predictions = folder / PREDICTIONS_FILE
+    if record.predictions_bytes and not (
+        predictions.exists() and predictions.stat().st_size >= record.predictions_bytes
+    ):
+        say(f"{predictions} is damaged, so its run counts as not done.", "yellow")
+        return None
+    return record
 
 
 def read_records(study: Study, study_folder: Path) -> dict[str, Record]:
     """The records of the planned runs that have ended."""
-    ids = (entry.run_id for entry in study.entries())
+    ids = dict.fromkeys(entry.run_id for entry in study.entries())
     return {run_id: record for run_id in ids if (record := read_record(run_folder(study_folder, run_id)))}
-
-
-def read_predictions(folder: Path, partition: str) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of a partition's crops, and their probabilities."""
-    table = pd.read_csv(folder / PREDICTIONS_FILE, usecols=lambda name: name.startswith(("crop", "part", "p_")))
-    table = table[table.pop("partition") == partition]
-    return table.pop("crop").to_numpy(), table.to_numpy(float)

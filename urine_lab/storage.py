@@ -5,13 +5,20 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+from zipfile import BadZipFile
+
+from urine_lab.terminal import say
 
 if TYPE_CHECKING:
     import numpy as np
+
+Content = TypeVar("Content")
+# What NumPy, JSON and Parquet raise for a file that is cut short
+DAMAGE = (ValueError, EOFError, BadZipFile)
 
 
 def digest(*values: Any) -> str:
@@ -36,6 +43,11 @@ def atomic(target: Path) -> Iterator[Path]:
     try:
         yield scratch
         os.replace(scratch, target)
+    except OSError as error:
+        # A full disk names no file.
+        if error.errno and not error.filename:
+            error.filename = str(target)
+        raise
     finally:
         if scratch.is_dir():
             shutil.rmtree(scratch)
@@ -45,3 +57,20 @@ def atomic(target: Path) -> Iterator[Path]:
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def discard_damaged(path: Path) -> None:
+    say(f"{path} is damaged, and is made again.", "yellow")
+    path.unlink(missing_ok=True)
+
+
+def cached(path: Path, write: Callable[[Path], object], read: Callable[[Path], Content]) -> Content:
+    """Read a file, after writing it if it is missing or damaged."""
+    if path.exists():
+        try:
+            return read(path)
+        except DAMAGE:
+            discard_damaged(path)
+    with atomic(path) as scratch:
+        write(scratch)
+    return read(path)

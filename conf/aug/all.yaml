@@ -1,4 +1,15 @@
-use: ${oc.dict.keys:.operations}
+use:  # the crystal paper's 11
+  - skew
+  - shear
+  - zoom
+  - rotate_random_90
+  - flip_random
+  - random_crop
+  - random_distortion
+  - random_contrast
+  - random_color
+  - random_brightness
+  - greyscale
 arms: null  # exclude_one or only_one: a study over the operations in `use`
 backend: torch  # or augmentor
 n_images: null  # a fixed pool of this many images; null draws fresh ones at every step
@@ -16,3 +27,4 @@ operations:
   random_color: {probability: 0.5, min_factor: 0.7, max_factor: 1.3}
   random_brightness: {probability: 0.5, min_factor: 0.8, max_factor: 1.2}
   greyscale: {probability: 0.1}
+  noise: {probability: 0.5, max_deviation: 6}  # in grey levels

@@ -1,7 +1,7 @@
 # Every preset starts from these values. docs/data.md explains them.
 name: custom
 root: null
-format: auto  # folders, box_csv or yolo
+format: auto  # folders, box_csv, yolo, voc or coco
 obtain: null  # where to get a preset's data
 download_url: null
 caveat: null  # a sentence that every result repeats
@@ -20,5 +20,5 @@ train_on: fine
 score_on: null  # as train_on
 
 margin: 0.15  # context on each side of a box, as a share of its longer side
-metric: balanced_accuracy  # chooses and compares arms; or accuracy
+metric: balanced_accuracy  # chooses and compares classifiers; or accuracy
 prevalence: null  # {class: weight}, or a sheet with the columns class and prevalence

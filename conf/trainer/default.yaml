@@ -1,9 +1,10 @@
 accelerator: auto  # a CUDA GPU where there is one
 workers: null  # runs at a time; null: one for each GPU, or for each core
 
-# With both set, a run ends at the first; with neither, see model.default_epochs.
+# With several set, a run ends at the first; with none, see model.default_epochs.
 steps: null
 epochs: null  # rounds through the pool of aug.n_images, or through the training set
+max_time: null  # for each run, such as 90s or 20m; turned into steps once for the study
 
 precision: null  # 32-true, bf16-mixed or 16-mixed; null: mixed on a GPU
 micro_batch: null  # most images in one pass, above which a batch is accumulated; null: as memory allows

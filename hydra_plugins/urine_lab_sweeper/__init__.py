@@ -8,9 +8,12 @@ from omegaconf import DictConfig
 class StudySweeper(Sweeper):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.loader = hydra_context.config_loader
-        self.config_name = config.hydra.job.config_name
+        self.hydra = config.hydra
 
     def sweep(self, arguments: list[str]) -> None:
         from urine_lab.sweeps.app import run_sweep
 
-        run_sweep(arguments, lambda overrides: self.loader.load_configuration(self.config_name, overrides, RunMode.RUN))
+        def compose(overrides: list[str]) -> DictConfig:
+            return self.loader.load_configuration(self.hydra.job.config_name, overrides, RunMode.RUN)
+
+        run_sweep(arguments, compose, self.hydra)

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from urine_lab.augment.operations import Geometric, Photometric, RandomDistortion
+from urine_lab.augment.operations import Geometric, Noise, Photometric, RandomDistortion
 from urine_lab.augment.policy import Policy
 
 # Drawing for many images at once spreads NumPy's cost per call.
@@ -51,11 +51,13 @@ class Augmenter:
         def on_device(values: np.ndarray) -> torch.Tensor:
             return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
-        mesh = on_device(self._source_mesh(samples))
+        mesh = on_device(self.source_mesh(samples))
         spread = on_device(_mesh_to_pixels(mesh.shape[-1], self.size))
-        blends = []
+        blends, noises = [], []
         for name, operation in self.policy.active().items():
-            if isinstance(operation, Photometric):
+            if isinstance(operation, Noise):
+                noises.append((operation, *self.policy.draw(name, self.seed, samples)))
+            elif isinstance(operation, Photometric):
                 fires, draws = self.policy.draw(name, self.seed, samples)
                 factors = np.where(fires, operation.factors(draws), 1).reshape(-1, 1, 1, 1)
                 blends.append((operation, on_device(factors), on_device(1 - factors), factors.max() > 1))
@@ -74,9 +76,12 @@ class Augmenter:
                 images.mul_(own_share[part]).add_(other)
                 if overshoots:
                     images.clamp_(0, 255)
+            for noise, fires, draws in noises:
+                for index in np.flatnonzero(fires[part]):
+                    noise.add_to(images[index], draws[part][index])
             yield images
 
-    def _source_mesh(self, samples: np.ndarray) -> np.ndarray:
+    def source_mesh(self, samples: np.ndarray) -> np.ndarray:
         """All geometry, as the source positions of a coarse mesh over the result.
 
         Homogeneous coordinates are linear in the result's, so interpolating the mesh loses nothing.
@@ -109,6 +114,8 @@ class Augmenter:
         images = list(images)
         for name, operation in self.policy.active().items():
             fires, draws = self.policy.draw(name, self.seed, samples)
+            if isinstance(operation, Noise):
+                images = [image.resize((self.size, self.size)) for image in images]  # shrinking would smooth it
             for index in np.flatnonzero(fires):
                 seed = int(draws[index, 0] * 2**32)
                 twin = operation.in_augmentor(min(images[index].size))

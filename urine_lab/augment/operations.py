@@ -1,4 +1,4 @@
-"""The crystal paper's 11 operations: each one's parameters, its maths and its twin in Augmentor."""
+"""The crystal paper's 11 operations and the detector paper's noise: parameters, maths and twin in Augmentor."""
 
 from abc import abstractmethod
 from typing import ClassVar, Self
@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 from Augmentor import Operations as augmentor
+from PIL import Image
 from pydantic import Field, model_validator
 
 from urine_lab.settings import Settings
@@ -226,6 +227,37 @@ class Greyscale(Photometric):
         return augmentor.Greyscale(1)
 
 
+class Noise(Operation):
+    """Gaussian, as from a camera's sensor."""
+
+    max_deviation: float = Field(gt=0, le=64)  # in grey levels
+
+    @property
+    def n_draws(self) -> int:
+        return 2
+
+    def add_to(self, image: torch.Tensor, draws: np.ndarray) -> None:
+        generator = torch.Generator(image.device).manual_seed(int(draws[1] * 2**32))
+        noise = torch.randn(image.shape, generator=generator, device=image.device)
+        image.add_(noise, alpha=draws[0] * self.max_deviation).clamp_(0, 255)
+
+    def in_augmentor(self, side: int) -> augmentor.Operation:
+        return _NoiseForAugmentor(self)
+
+
+class _NoiseForAugmentor(augmentor.Operation):
+    """It has none of its own."""
+
+    def __init__(self, noise: Noise) -> None:
+        super().__init__(1)
+        self.noise = noise
+
+    def perform_operation(self, images: list[Image.Image]) -> list[Image.Image]:
+        pixels = torch.from_numpy(np.array(images[0], np.float32))
+        self.noise.add_to(pixels, np.random.random(2))
+        return [Image.fromarray(pixels.round().byte().numpy())]
+
+
 class Operations(Settings):
     """Every operation under its name, in the order in which an image passes them."""
 
@@ -240,3 +272,4 @@ class Operations(Settings):
     random_color: RandomColor
     random_brightness: RandomBrightness
     greyscale: Greyscale
+    noise: Noise

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import joblib
@@ -10,49 +11,39 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from urine_lab.data.arrays import cached_bytes
 from urine_lab.data.images import decode
+from urine_lab.data.samples import Samples, label_levels
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError, some
-from urine_lab.storage import atomic, digest
+from urine_lab.storage import digest
 
 WINDOW = ["left", "top", "right", "bottom"]
 CUT_TOGETHER = 128
 
 
 @dataclass(frozen=True)
-class Crops:
+class Crops(Samples):
     """`rows` has a row for each usable object.
 
     Its columns: `image`, `group`, `partition`, the corners, the window that is cut, `pixel_size`, `key` (names
     the window's pixels), and the labels `label` (fine), `trained` and `scored`.
     """
 
-    root: Path
-    rows: pd.DataFrame
+    unit = "crop"
     margin: float | None  # None where the images are ready crops
-    level: str
-    notes: tuple[str, ...]
 
-    @cached_property
-    def trained_classes(self) -> list[str]:
-        return sorted(self.rows["trained"].unique())
-
-    @cached_property
-    def scored_classes(self) -> list[str]:
-        return sorted(self.rows["scored"].unique())
+    @property
+    def particles(self) -> pd.DataFrame:
+        return self.rows
 
     @cached_property
     def targets(self) -> np.ndarray:
         return np.asarray(pd.Index(self.trained_classes).get_indexer(pd.Index(self.rows["trained"])), np.int64)
 
     @cached_property
-    def scored_as(self) -> dict[str, str]:
-        return dict(sorted(set(zip(self.rows["trained"], self.rows["scored"], strict=True))))
-
-    @cached_property
     def digest(self) -> str:
-        """Changes with any pixel, box, scale, label or group."""
         columns = ["key", *CORNERS, "pixel_size", "group", "trained", "scored"]
         return digest([self.rows[column].tolist() for column in columns])
 
@@ -65,17 +56,20 @@ class Crops:
             yield cut_window(photo, window, side)
 
     def pixels(self, side: int, cache: Path) -> np.ndarray:
-        """All crops, from a file that is made once and that workers share through the page cache."""
-        path = cache / "crops" / f"{digest(self.rows['key'].tolist(), side)}.npy"
-        if not path.exists():
-            with atomic(path) as scratch, scratch.open("wb") as file:
-                header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.rows), 3, side, side)}
-                np.lib.format.write_array_header_1_0(file, header)
-                parts = np.split(np.arange(len(self.rows)), range(CUT_TOGETHER, len(self.rows), CUT_TOGETHER))
-                threads = joblib.Parallel(-1, prefer="threads", return_as="generator")
-                for crops in threads(joblib.delayed(list)(self.cut(side, part)) for part in parts):
-                    file.writelines(crop.tobytes() for crop in crops)
-        return np.load(path, mmap_mode="c")
+        """All crops, as uint8 (crops, 3, side, side)."""
+
+        def parts() -> Iterator[np.ndarray]:
+            threads = joblib.Parallel(-1, prefer="threads", return_as="generator")
+            shares = in_shares(np.arange(len(self.rows)))
+            return chain.from_iterable(threads(joblib.delayed(list)(self.cut(side, share)) for share in shares))
+
+        name = digest(self.rows["key"].tolist(), side)
+        return cached_bytes(cache / "crops" / f"{name}.npy", (len(self.rows), 3, side, side), parts)
+
+
+def in_shares(positions: np.ndarray) -> list[np.ndarray]:
+    """As many crops as one thread takes at a time."""
+    return np.split(positions, range(CUT_TOGETHER, len(positions), CUT_TOGETHER))
 
 
 def windows_around(boxes: np.ndarray, photo_sizes: np.ndarray, margin: float | None) -> np.ndarray:
@@ -97,31 +91,20 @@ def cut_window(photo: Image.Image, window: Sequence[float], side: int) -> np.nda
 def crops_of(table: Table, source: Source) -> Crops:
     rows = table.objects[table.objects["role"] == "object"].join(table.images, on="image").reset_index(drop=True)
     margin = source.margin if table.boxed else None
-    windows = windows_around(rows[CORNERS].to_numpy(), rows[["width", "height"]].to_numpy(), margin)
-    rows[WINDOW] = windows
-    rows["key"] = [digest(*pair) for pair in zip(rows["digest"], windows.tolist(), strict=True)]
-
-    levels = {"fine": rows["label"], "coarse": _coarse_labels(rows["label"], source)}
-    rows["trained"] = levels[source.train_on]
-    rows["scored"] = levels[source.score_on or source.train_on]
+    rows = _with_windows(rows, margin).assign(**label_levels(rows["label"], source))
     if rows["scored"].nunique() < 2:
         raise UserError(
             f"{table.root} gives fewer than two classes ({some(rows['scored'].unique()) or 'none'}). "
             "dataset.root must hold the class folders or label files themselves; check dataset.labels too."
         )
-    return Crops(table.root, rows, margin, table.level, table.notes)
+    return Crops(table.root, rows, table.level, table.notes, margin)
 
 
-def _coarse_labels(labels: pd.Series, source: Source) -> pd.Series:
-    """A label that the hierarchy does not list is its own coarse label."""
-    if "coarse" not in (source.train_on, source.score_on):
-        return labels
-    known = {label.casefold(): label for label in labels.unique()}
-    parents: dict[str, str] = {}
-    for coarse, members in (source.hierarchy or {}).items():
-        for fine in members:
-            if fine.casefold() not in known:
-                raise UserError(f"dataset.hierarchy names '{fine}', but the labels are {some(known.values(), 30)}.")
-            if parents.setdefault(known[fine.casefold()], coarse) != coarse:
-                raise UserError(f"dataset.hierarchy puts '{fine}' under two coarse labels. Keep one.")
-    return labels.replace(parents)
+def crops_from(samples: Samples, margin: float) -> Crops:
+    return Crops(samples.root, _with_windows(samples.particles, margin), samples.level, samples.notes, margin)
+
+
+def _with_windows(particles: pd.DataFrame, margin: float | None) -> pd.DataFrame:
+    windows = windows_around(particles[CORNERS].to_numpy(), particles[["width", "height"]].to_numpy(), margin)
+    keys = [digest(*pair) for pair in zip(particles["digest"], windows.tolist(), strict=True)]
+    return particles.assign(**dict(zip(WINDOW, windows.T, strict=True)), key=keys)

@@ -61,6 +61,8 @@ def assign_groups(
     """Each image's group, and the name of the level that the groups stand for."""
     names = images.index
     links: list[Iterable[str]] = list(names.groupby(images["digest"]).values())
+    # Roboflow names its augmented copies of a photo <name>.rf.<digest>.
+    links += names.groupby(names.str.extract(r"([^/]+)\.rf\.[0-9a-f]{8,}\.\w+$", expand=False)).values()
     if metadata is not None:
         if len(lacking := names.difference(metadata.index)):
             raise UserError(f"{source.metadata} has no row for {some(lacking)}. Add a row for every image.")

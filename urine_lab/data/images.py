@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from urine_lab.errors import UserError, some
-from urine_lab.storage import digest, file_digest, write_text
+from urine_lab.storage import cached, digest, file_digest
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 MAX_PIXELS = 80_000_000
@@ -42,7 +42,14 @@ def decode(path: Path) -> Image.Image:
     with Image.open(path) as file:
         if file.width * file.height > MAX_PIXELS:
             raise ValueError(f"{file.width}x{file.height} is past the limit of {MAX_PIXELS:,} pixels")
-        image = ImageOps.exif_transpose(file)
+        return upright_rgb(file)
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "RGB" and ExifTags.Base.Orientation not in image.getexif():
+        image.load()
+        return image
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         # Pillow would clip at 255. Cameras store 10 to 14 bits in 16, so the brightest pixel sets the depth.
         values = np.asarray(image, dtype=np.float64).clip(0)
@@ -69,12 +76,13 @@ def probe(root: Path, names: Sequence[str], cache: Path) -> pd.DataFrame:
             return f"{root / name} ({cause})"
         return pixel_digest(image), *image.size
 
-    key = digest(DECODING_VERSION, [file_digest(root / name) for name in names])
-    saved = cache / "images" / f"{key}.json"
-    if not saved.exists():
+    def write(scratch: Path) -> None:
         with ThreadPoolExecutor() as threads:
             found = list(threads.map(look, names))
         if broken := [problem for problem in found if isinstance(problem, str)]:
             raise UserError(f"Cannot read {some(broken)}. Replace such files or move them out of {root}.")
-        write_text(saved, json.dumps(found))
-    return pd.DataFrame(json.loads(saved.read_text()), index=names, columns=["digest", "width", "height"])
+        scratch.write_text(json.dumps(found))
+
+    key = digest(DECODING_VERSION, [file_digest(root / name) for name in names])
+    found = cached(cache / "images" / f"{key}.json", write, lambda path: json.loads(path.read_text()))
+    return pd.DataFrame(found, index=names, columns=["digest", "width", "height"])

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.data.declared_sizes import reconcile_sizes
 from urine_lab.data.groups import assign_groups, read_metadata
 from urine_lab.data.images import probe
 from urine_lab.data.locate import locate
 from urine_lab.data.readers import read
+from urine_lab.data.readers.reading import partition_named
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError, some
@@ -25,11 +27,12 @@ def load_table(source: Source, workdir: Path, cache: Path) -> Table:
         empty = metadata.index[metadata["empty"]]
         if labelled := sorted(set(empty) & set(reading.objects["image"])):
             raise UserError(f"{source.metadata} says that {some(labelled)} are empty, but they have labels.")
-        partitions = dict.fromkeys(empty, "") | partitions
+        partitions = {name: partition_named(*name.split("/")[:-1]) for name in empty} | partitions
     if unlabelled := [name for name in reading.images if name not in partitions]:
         notes.append(f"Left out {len(unlabelled)} images without labels: {some(unlabelled, 3)}.")
 
     images = probe(root, sorted(partitions), cache)
+    images, objects = reconcile_sizes(root, reading.declared_sizes, images, reading.objects, notes)
     images["partition"] = images.index.map(partitions)
     images["group"], level = assign_groups(source, images, metadata, reading.folder_groups)
     images["site"] = "" if metadata is None else metadata["site"]
@@ -37,7 +40,9 @@ def load_table(source: Source, workdir: Path, cache: Path) -> Table:
     if len(copies := images.index[images["digest"].duplicated(keep=False)]):
         notes.append(f"Identical images share a group: {some(copies, 4)}.")
 
-    objects = _map_labels(reading.objects, source, notes)
+    if len(blank := images.index.difference(pd.Index(objects["image"]))):
+        notes.append(f"Took {len(blank)} labelled images without boxes as empty: {some(blank, 3)}.")
+    objects = _map_labels(objects, source, notes)
     objects = _check_boxes(objects, images, reading.relative, notes, reading.boxed)
     # One order, however the files list them, so that equal data gives equal splits and run ids.
     objects = objects.sort_values(["image", *CORNERS, "label"], ignore_index=True)
@@ -71,7 +76,9 @@ def _map_labels(objects: pd.DataFrame, source: Source, notes: list[str]) -> pd.D
 
     names = {key: spellings_of[name.casefold()] for key, name in names.items()}
     objects = objects.assign(label=keys.map(names), role=keys.map(roles))
-    for role, text in (("ignore", "Ignored"), ("point", "Points give no crops")):
+    if "ignored" in objects:
+        objects.loc[objects.pop("ignored").astype(bool), "role"] = "ignore"
+    for role, text in (("ignore", "Ignored"), ("point", "Points, which only train a detector")):
         if len(counts := objects["label"][objects["role"] == role].value_counts().sort_index()):
             notes.append(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}.")
     return objects

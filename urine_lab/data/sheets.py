@@ -29,12 +29,16 @@ def _column_name(cell: str) -> str:
     return _ALIASES.get(name, name)
 
 
+def check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table or label file. Split it.")
+
+
 def _readings(path: Path) -> Iterator[Iterator[list[str]]]:
     """The ways to take the file as rows: each worksheet, or each separator."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table. Split it.")
+    check_size(path)
     if path.suffix.lower() == ".xlsx":
         for sheet in pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl").values():
             yield iter(sheet.to_numpy().tolist())

@@ -11,7 +11,7 @@ from urine_lab.settings import Settings
 class Source(Settings):
     name: str
     root: str | None
-    format: Literal["auto", "folders", "box_csv", "yolo"]
+    format: str
     obtain: str | None
     download_url: str | None
     caveat: str | None
@@ -36,6 +36,11 @@ class Source(Settings):
     @property
     def synthetic(self) -> bool:
         return self.name == "synthetic"
+
+    def for_detection(self) -> Self:
+        """The synthetic set comes as crops or as whole fields. Any other has one form."""
+        fields = {"format": "box_csv", "group_pattern": r"^S\d+", "group_level": "specimen"}
+        return self.model_copy(update=fields) if self.synthetic else self
 
     @field_validator("group_pattern")
     @classmethod

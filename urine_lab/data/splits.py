@@ -32,7 +32,7 @@ class Split:
 
 
 class Scheme(Settings):
-    kind: Literal["repeated", "kfold", "official", "nagai", "random"]
+    kind: Literal["repeated", "kfold", "official", "nagai", "random", "held_out"]
     count: PositiveInt
     shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     seed: NonNegativeInt
@@ -42,19 +42,19 @@ class Scheme(Settings):
     def _consistent(self) -> Self:
         if self.kind != "random" and self.folds != (self.kind == "kfold"):
             raise ValueError("split.folds is for split=random; for grouped folds, use split=kfold")
-        if self.kind == "official" and self.count != 1:
-            raise ValueError("there is only one official split; leave split.count out")
+        if self.kind in ("official", "held_out") and self.count != 1:
+            raise ValueError(f"there is only one {self.kind} split; leave split.count out")
         return self
 
 
-def make_splits(rows: pd.DataFrame, scheme: Scheme) -> np.ndarray:
-    """The partition of each crop in each split, (splits, crops). `rows` is that of `Crops`."""
+def make_splits(rows: pd.DataFrame, scheme: Scheme, *, keep_untrained: bool = False) -> np.ndarray:
+    """The partition of each crop in each split, (splits, crops). `rows` is `Samples.particles`."""
     labels = pd.factorize(rows["label"], sort=True)[0]
     units = np.arange(len(rows)) if scheme.kind == "random" else pd.factorize(rows["group"], sort=True)[0]
     shares = np.array(scheme.shares) / sum(scheme.shares)
     generators = [np.random.default_rng([scheme.seed, index]) for index in range(scheme.count)]
 
-    if scheme.kind == "official":
+    if scheme.kind in ("official", "held_out"):
         splits = [_official(rows, units, labels, shares, generators[0])]
     elif scheme.kind == "nagai":
         splits = [_nagai(units, labels, shares, rng) for rng in generators]
@@ -71,13 +71,26 @@ def make_splits(rows: pd.DataFrame, scheme: Scheme) -> np.ndarray:
 
     for index, assignment in enumerate(splits):
         # A class that is not trained on cannot be scored: it is shown as n/a.
-        assignment[~rows["scored"].isin(rows["scored"][assignment == TRAIN])] = UNUSED
-        if empty := [name for part, name in enumerate(PARTITIONS) if part not in assignment]:
+        trained = _is_trained(rows, assignment)
+        if not keep_untrained:
+            assignment[~trained] = UNUSED
+        if empty := [name for part, name in enumerate(PARTITIONS) if part not in assignment[trained]]:
             raise UserError(
                 f"Split {index} has nothing for {' or '.join(empty)}: {rows['group'].nunique()} groups are too "
                 "few. Each class should be in at least three groups; add specimens or merge classes."
             )
     return np.array(splits, dtype=np.int8)
+
+
+def _is_trained(rows: pd.DataFrame, assignment: np.ndarray) -> np.ndarray:
+    return rows["scored"].isin(rows["scored"][assignment == TRAIN]).to_numpy()
+
+
+def folds_of(particles: pd.DataFrame, count: int, seed: int) -> dict[str, int]:
+    """A fold for each of these particles' groups."""
+    units, labels = (pd.factorize(particles[column], sort=True)[0] for column in ("group", "label"))
+    folds = _folds(units, labels, count, np.random.default_rng(seed))
+    return dict(zip(particles["group"], folds.tolist(), strict=True))
 
 
 def leaking_groups(rows: pd.DataFrame, assignments: np.ndarray) -> int:
@@ -90,6 +103,7 @@ def leaking_groups(rows: pd.DataFrame, assignments: np.ndarray) -> int:
 def scarce_classes(rows: pd.DataFrame, assignments: np.ndarray) -> list[str]:
     """A sentence for each class that some split cannot validate or test."""
     sentences = []
+    assignments = np.array([np.where(_is_trained(rows, split), split, UNUSED) for split in assignments])
     for label, members in rows.groupby("scored").indices.items():
         lacking = [(assignments[:, members] != part).all(axis=1).sum() for part in (VAL, TEST)]
         if any(lacking):

@@ -13,14 +13,13 @@ from torch import nn
 from urine_lab.augment.backends import Augmenter, source_side
 from urine_lab.augment.draws import stream_key
 from urine_lab.augment.policy import Policy
-from urine_lab.data.crops import Crops
+from urine_lab.data.crops import Crops, in_shares
 from urine_lab.features.blocks import ImageBlock
 from urine_lab.features.store import FeatureStore
 from urine_lab.storage import digest
 from urine_lab.terminal import console
 
 EXTRACTION_VERSION = 1
-SHARD = 128
 # On a CPU, a batch of this many pixels keeps a network's activations in the cache.
 CPU_BATCH_PIXELS = 200_000
 
@@ -68,7 +67,7 @@ class Extraction:
         threads, pool = torch.get_num_threads(), ThreadPoolExecutor(joblib.cpu_count())
         torch.set_num_threads(1)
         torch.backends.cudnn.allow_tf32 = False  # a GPU and a CPU fill the same store
-        shards = np.split(missing, range(SHARD, len(missing), SHARD))
+        shards = in_shares(missing)
         try:
             for _ in track(pool.map(extract, shards), title, len(shards), console=console, transient=True):
                 pass

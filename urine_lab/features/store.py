@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from urine_lab.storage import atomic, digest
+from urine_lab.storage import DAMAGE, atomic, digest, discard_damaged
 
 
 class FeatureStore:
@@ -18,7 +18,13 @@ class FeatureStore:
         return sorted(self.folder.glob("[!.]*.npz"))
 
     def known(self) -> set[str]:
-        return {key for path in self._shards() for key in np.load(path)["keys"].tolist()}
+        keys: set[str] = set()
+        for path in self._shards():
+            try:
+                keys.update(np.load(path)["keys"].tolist())
+            except DAMAGE:
+                discard_damaged(path)
+        return keys
 
     def add(self, keys: Sequence[str], features: np.ndarray) -> None:
         with atomic(self.folder / f"{digest(list(keys))}.npz") as scratch:

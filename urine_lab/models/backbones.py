@@ -1,10 +1,12 @@
-"""Any timm or torchvision network, as a function from pixels to one vector for each image.
+"""Any timm or torchvision network, as a function from pixels to a vector or to feature maps.
 
 The two libraries are imported late: these settings are read by every plan, also where nothing is left to train.
 """
 
 import logging
 import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -12,7 +14,7 @@ from pydantic import Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 from torch import nn
 
-from urine_lab.errors import UserError
+from urine_lab.errors import UserError, some
 from urine_lab.models.weights import TORCHVISION, check_name, weights_digest, weights_file
 from urine_lab.settings import Settings
 
@@ -65,30 +67,51 @@ class Backbone(Settings):
 
     def create(self, *, load: bool, logits: bool = False, max_stride: PositiveInt | None = None) -> nn.Sequential:
         """The normalisation, then the network. `load` is false where a bundle supplies the weights."""
-        file = str(weights_file(self.backbone, self.weights)) if load and self.pretrained else None
-        try:
+        with self._building(load) as file:
             if self.backbone.startswith(TORCHVISION):
                 return self._from_torchvision(file, logits, max_stride)
             return self._from_timm(file, logits, max_stride)
+
+    def create_stages(self, strides: Sequence[int], *, load: bool) -> nn.Sequential:
+        """The same, but giving a list of feature maps, one for each stride."""
+        with self._building(load) as file:
+            usable = not self.backbone.startswith(TORCHVISION) and not self._sizing
+            stages = {stride: index for index, stride in enumerate(self._strides())} if usable else {}
+            if not set(strides) <= set(stages):
+                raise UserError(
+                    f"A detector needs a timm network that takes any size and has stages at the strides "
+                    f"{some(strides)}, which {self.backbone} is not. Try resnet18.a1_in1k."
+                )
+            return nn.Sequential(*self._timm_parts(file, False, tuple(stages[stride] for stride in strides)))
+
+    @contextmanager
+    def _building(self, load: bool) -> Iterator[str | None]:
+        """Yield the file of weights to start from, if any."""
+        file = str(weights_file(self.backbone, self.weights)) if load and self.pretrained else None
+        try:
+            yield file
         except (RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
             cause = " ".join(str(error).split())[:200]
-            fix = f"Check that {file} holds its weights." if self.weights else "Try model.max_stride=null."
+            fix = f"Check that {file} holds its weights." if self.weights else "Try another model.max_stride."
             raise UserError(f"Cannot build {self.backbone}: {cause}. {fix}") from error
 
     def _from_timm(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
+        stages = None if max_stride is None else self._last_stage(max_stride)
+        normalise, network = self._timm_parts(file, logits, stages)
+        return nn.Sequential(normalise, network if stages is None else PooledStage(network))
+
+    def _timm_parts(self, file: str | None, logits: bool, stages: tuple[int, ...] | None) -> tuple[Normalise, Any]:
         import timm
         from timm.models.efficientnet import EfficientNetFeatures
         from timm.models.mobilenetv3 import MobileNetV3Features
 
-        published = timm.get_pretrained_cfg(self.backbone) or timm.models.PretrainedCfg()
-        options: dict[str, Any] = {"img_size": self.size} if published.fixed_input_size else {}
+        published, options = self._published, self._sizing
         loading: dict[str, Any] = {"pretrained": file is not None, "pretrained_cfg_overlay": {"file": file}}
         if file and self.weights:
             # Only the whole network loads strictly; one cut short would take any file and start at random.
             timm.create_model(self.backbone, **loading, **options)
-        stage = None if max_stride is None else self._last_stage(max_stride, options)
-        if stage is not None:
-            options |= {"features_only": True, "out_indices": (stage,)}
+        if stages is not None:
+            options |= {"features_only": True, "out_indices": stages}
         elif not logits:
             options["num_classes"] = 0
         elif not published.num_classes:
@@ -97,19 +120,30 @@ class Backbone(Settings):
         if isinstance(network, EfficientNetFeatures | MobileNetV3Features):
             # Unlike timm's other feature networks, these would run their later stages and discard the result.
             network.blocks = network.blocks[: network.feature_info.get_dicts()[-1]["stage"]]
-        return nn.Sequential(
-            Normalise(published.mean, published.std), network if stage is None else PooledStage(network)
-        )
+        return Normalise(published.mean, published.std), network
 
-    def _last_stage(self, max_stride: int, options: dict[str, Any]) -> int | None:
-        """The deepest stage within the stride, or None for a network with one stride, such as a ViT."""
+    @property
+    def _published(self) -> Any:
+        import timm
+
+        return timm.get_pretrained_cfg(self.backbone) or timm.models.PretrainedCfg()
+
+    @property
+    def _sizing(self) -> dict[str, Any]:
+        return {"img_size": self.size} if self._published.fixed_input_size else {}
+
+    def _strides(self) -> list[int]:
         import timm
 
         with torch.device("meta"):
-            stages: Any = timm.create_model(self.backbone, features_only=True, **options).feature_info
-        strides = [stage["reduction"] for stage in stages.info]
+            stages: Any = timm.create_model(self.backbone, features_only=True, **self._sizing).feature_info
+        return [stage["reduction"] for stage in stages.info]
+
+    def _last_stage(self, max_stride: int) -> tuple[int] | None:
+        """The deepest stage within the stride, or None for a network with one stride, such as a ViT."""
+        strides = self._strides()
         within = [index for index, stride in enumerate(strides) if stride <= max_stride]
-        return None if len(set(strides)) == 1 else max(within, default=0)
+        return None if len(set(strides)) == 1 else (max(within, default=0),)
 
     def _from_torchvision(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
         import torchvision
@@ -140,16 +174,19 @@ class Backbone(Settings):
                         parameter.requires_grad = False
 
         hooks = [layer.register_forward_hook(visit) for layer in network.modules()]
-        self.width_of(network)
+        self._probe(network)
         for hook in hooks:
             hook.remove()
 
     def width_of(self, network: nn.Module) -> int:
         """The length of the network's vectors."""
+        return self._probe(network).shape[1]
+
+    def _probe(self, network: nn.Module) -> Any:
         training = network.training
         try:
             with torch.no_grad():
-                return network.eval()(torch.zeros(1, 3, self.size, self.size)).shape[1]
+                return network.eval()(torch.zeros(1, 3, self.size, self.size))
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"{self.backbone} cannot take {self.size} px images ({error}). Change the size.") from error
         finally:

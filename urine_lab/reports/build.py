@@ -1,5 +1,8 @@
 """Writing and printing a study's report, from its folder alone."""
 
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -7,10 +10,11 @@ from rich import box
 from rich.table import Table
 
 from urine_lab.errors import UserError
-from urine_lab.records import MANIFEST_FILE, STUDY_FILE, Record, Study, read_records
-from urine_lab.reports.results import gather
+from urine_lab.records import MANIFEST_FILE, STUDY_FILE, TRIALS_FILE, Comparison, History, Record, Study, read_records
+from urine_lab.reports.crop_results import CropResults
+from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.summary import Summary, summarise
-from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of
+from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, trials_table
 from urine_lab.storage import digest, write_text
 from urine_lab.tables import write_csv
 from urine_lab.terminal import console, say
@@ -19,8 +23,17 @@ from urine_lab.terminal import console, say
 class Report:
     def __init__(self, study: Study, folder: Path, records: dict[str, Record]) -> None:
         self.study, self.folder, self.records = study, folder, records
-        gathered = (gather(part, number, folder, records) for number, part in enumerate(study.comparisons, 1))
-        self.summaries = [summarise(results) if results else None for results in gathered]
+        self.history = History.read(folder / TRIALS_FILE) if (folder / TRIALS_FILE).exists() else None
+        self.summaries = [self._summarise(part, number) for number, part in enumerate(study.comparisons, 1)]
+
+    def _summarise(self, comparison: Comparison, number: int) -> Summary | None:
+        """The arms of the most complete split, on the splits that they all have. None if no run has finished."""
+        finished = {run_id for run_id, record in self.records.items() if record.status == "finished"}
+        by_split = ([arm for arm in comparison.arms if arm.runs[split] in finished] for split in comparison.splits)
+        arms = max(by_split, key=len)
+        splits = [split for split in comparison.splits if all(arm.runs[split] in finished for arm in arms)]
+        kind = CropResults if comparison.unit == "crop" else PhotoResults
+        return summarise(kind(comparison, number, self.folder, self.records, arms, splits)) if arms else None
 
     @classmethod
     def of(cls, folder: Path) -> "Report":
@@ -42,28 +55,40 @@ class Report:
     def write(self) -> None:
         # Matplotlib is slow to import, and a finished study has its report already.
         from urine_lab.reports import page
-        from urine_lab.reports.figures import draw_figures
+        from urine_lab.reports.figures import figures_of
+        from urine_lab.reports.plotting import Drawn, Picture, pictures_of
+        from urine_lab.reports.search_figures import search_figures
 
-        write_csv(runs_table(self.study, self.records), self.folder / "runs.csv")
+        write_csv(runs_table(self.study, self.records, self.history, self.folder), self.folder / "runs.csv")
+
+        def draw(figures: Iterable[Drawn], number: int) -> list[Picture]:
+            pictures = pictures_of(figures, self.study.comparisons[number - 1])
+            for name, _, svg in pictures:
+                write_text(self.folder / "figures" / self.study.file_name(number, f"{name}.svg"), svg)
+            return pictures
 
         def write_section(summary: Summary) -> dict[str, object]:
             number, marks = summary.results.number, summary.results.comparison.marks()
-            tables, pictures = tables_of(summary), draw_figures(summary)
+            tables = tables_of(summary)
             for name, table in tables.items():
                 write_csv(table.assign(**marks), self.folder / "tables" / self.study.file_name(number, f"{name}.csv"))
-            for name, _, svg in pictures:
-                write_text(self.folder / "figures" / self.study.file_name(number, f"{name}.svg"), svg)
-            return page.section(summary, tables, pictures)
+            return page.section(summary, tables, draw(figures_of(summary), number))
 
+        search = None
+        if self.history:
+            write_csv(
+                trials_table(self.history).assign(**self.study.comparisons[0].marks()), self.folder / "trials.csv"
+            )
+            search = page.search_section(self.history, draw(search_figures(self.history), 1))
         sections = [write_section(summary) if summary else None for summary in self.summaries]
-        write_text(self.folder / "report.html", page.render(self.study, sections, self._status()))
+        write_text(self.folder / "report.html", page.render(self.study, sections, search, self._status()))
         write_text(self.folder / "plan" / "reported", self.version)
 
     def print(self) -> None:
         for summary in filter(None, self.summaries):
             comparison = summary.results.comparison
             say(f"\n{comparison.title or self.study.name}: {summary.metric}", "bold")
-            _print_table(readable_arms(summary.table))
+            _print_table(readable_arms(summary.table.iloc[summary.shown]))
             for sentence in summary.sentences():
                 say(sentence)
             for caution in filter(None, [comparison.protocol, comparison.caveat, *summary.cautions]):
@@ -71,16 +96,23 @@ class Report:
             say(summary.conclusion, "bold")
         say("\n".join(["", *self._status(), f"Report: {self.folder / 'report.html'}"]))
 
-    def metrics(self) -> dict[str, float]:
-        """The figures that stand for the whole study."""
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """The figures that stand for the whole study, as (step, value) pairs. A search's have a step for each trial."""
         metrics: dict[str, float] = {}
         for summary in filter(None, self.summaries):
             low, high = summary.headline.interval()
             figures = {"headline": summary.headline.value, "headline_low": low, "headline_high": high}
-            figures["background_alone"] = summary.background.value
+            if summary.background:
+                figures["background_alone"] = summary.background.value
             figures |= {f"test/{arm}": score for arm, score in summary.table[["arm", "test"]].to_numpy()}
             metrics |= {self.study.file_name(summary.results.number, name): v for name, v in figures.items()}
-        return metrics
+        curves = {name: [(0, value)] for name, value in metrics.items()}
+        if self.history:
+            scores = sorted((t.number, t.values[0]) for t in self.history.trials if t.status == "finished")
+            best = accumulate(scores, lambda before, latest: (latest[0], max(before[1], latest[1])))
+            curves |= {"search/score": scores, "search/best": list(best)}
+            curves |= {f"importance/{name}": [(0, share)] for name, share in self.history.importances.items()}
+        return curves
 
     def conclusion(self) -> str:
         return " ".join(summary.conclusion for summary in filter(None, self.summaries))
@@ -90,6 +122,10 @@ class Report:
         planned = len({entry.run_id for entry in self.study.entries()})
         failed = f", {ended.count('failed')} failed (see runs.csv)" * ("failed" in ended)
         lines = [f"{ended.count('finished')} of {planned} runs finished{failed}."]
+        if self.history:
+            counts = Counter(trial.status for trial in self.history.trials)
+            ways = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+            lines.insert(0, f"{counts.total()} of {self.history.planned} trials ended: {ways}.")
         if (self.folder / "model" / MANIFEST_FILE).exists() and (first := self.summaries[0]):
             arm = ", ".join(filter(None, [first.results.comparison.title, first.chosen.name]))
             kept = ", the baseline, since no arm beats it detectably on validation"

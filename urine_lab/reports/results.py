@@ -1,5 +1,6 @@
-"""The finished runs of one comparison that can be paired, and their predictions."""
+"""The finished runs of one comparison that can be paired."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,18 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from urine_lab.data.splits import TRAIN
 from urine_lab.data.table import PARTITIONS
-from urine_lab.records import Arm, Comparison, Record, crops_file, read_predictions, run_folder
-from urine_lab.reports.statistics import Estimate, bootstrap, over_resamples, over_splits
+from urine_lab.records import PREDICTIONS_FILE, Arm, Comparison, Record, rows_file, run_folder
+from urine_lab.reports.statistics import Estimate, over_resamples, over_splits
 
-# For one split: the positions of some crops, and the class that each was given.
-Guesses = tuple[np.ndarray, np.ndarray]
+# For each split, the arm that is taken there
+Choice = Sequence[Arm]
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(ABC):
     comparison: Comparison
     number: int
     folder: Path
@@ -26,17 +28,33 @@ class Results:
     arms: list[Arm]
     splits: list[int]  # those that all of `arms` have finished
 
-    @cached_property
-    def crops(self) -> pd.DataFrame:
-        return pd.read_parquet(crops_file(self.folder, self.number))
+    @property
+    @abstractmethod
+    def curve(self) -> str:
+        """The learning curve that tells whether training had ended."""
+
+    @abstractmethod
+    def tie_breakers(self) -> np.ndarray:
+        """(arms, splits): of two arms with the same validation score, the lower is the better."""
+
+    @abstractmethod
+    def resampled(self, partition: str, choices: Sequence[Choice]) -> np.ndarray:
+        """For each choice, the metric of its pooled predictions: as they are, then on resamples of the groups."""
+
+    @abstractmethod
+    def tables(self, arms: list[Arm]) -> dict[str, pd.DataFrame]:
+        """`per_class` and `confusion` for these arms, and the data's `classes`."""
+
+    def background_evidence(self) -> np.ndarray | None:
+        return None
 
     @cached_property
-    def truth(self) -> np.ndarray:
-        return pd.Index(self.comparison.classes).get_indexer(pd.Index(self.crops["scored"]))
+    def rows(self) -> pd.DataFrame:
+        return pd.read_parquet(rows_file(self.folder, self.number, self.comparison.unit))
 
     @cached_property
-    def _units(self) -> np.ndarray:
-        return pd.factorize(self.crops["group"])[0]
+    def groups(self) -> np.ndarray:
+        return pd.factorize(self.rows["group"])[0]
 
     @property
     def pooled(self) -> bool:
@@ -46,85 +64,52 @@ class Results:
     def record(self, arm: Arm, split: int) -> Record:
         return self.records[arm.runs[split]]
 
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each run, arm by arm, with NaN for n/a."""
+        runs = [self.comparison.metrics_of(self.record(arm, split)) for arm in self.arms for split in self.splits]
+        return pd.DataFrame(runs, dtype=float)
+
     def metric(self, name: str) -> np.ndarray:
-        """(arms, splits), with NaN for n/a."""
-        table = [[self.comparison.metrics_of(self.record(a, s))[name] for s in self.splits] for a in self.arms]
-        return np.array(table, dtype=float)
+        """(arms, splits)"""
+        return self.metrics[name].to_numpy().reshape(len(self.arms), -1)
 
-    def predictions(self, arm: Arm, split: int, partition: str) -> tuple[np.ndarray, np.ndarray]:
-        return read_predictions(run_folder(self.folder, arm.runs[split]), partition)
+    def predictions(self, arm: Arm, split: int) -> pyarrow.Table:
+        return pyarrow.csv.read_csv(
+            run_folder(self.folder, arm.runs[split]) / PREDICTIONS_FILE,
+            pyarrow.csv.ReadOptions(use_threads=False),
+            pyarrow.csv.ParseOptions(newlines_in_values=True),
+        )
 
-    def guesses(self, arm: Arm, split: int, partition: str) -> Guesses:
-        positions, probabilities = self.predictions(arm, split, partition)
-        return positions, probabilities.argmax(axis=1)
+    def held_out(self, partition: str) -> np.ndarray:
+        """(splits, rows): whether each row is in the partition."""
+        return self._assignments == PARTITIONS.index(partition)
 
-    def test_predictions(self, arm: Arm) -> tuple[np.ndarray, np.ndarray]:
-        """Those of all splits together."""
-        positions, probabilities = zip(*(self.predictions(arm, s, "test") for s in self.splits), strict=True)
-        return np.concatenate(positions), np.concatenate(probabilities)
-
-    def background_guesses(self, split: int) -> Guesses:
-        guesses = self.crops[f"guess_{split}"].to_numpy()
-        return np.flatnonzero(guesses >= 0), guesses[guesses >= 0]
+    @cached_property
+    def _assignments(self) -> np.ndarray:
+        return self.rows[[f"split_{split}" for split in self.splits]].to_numpy().T
 
     def evidence(self, partition: str, choices: Sequence[Sequence[int]]) -> np.ndarray:
         """A row of the study's metric for each way of choosing an arm in each split.
 
         Rows can be subtracted, which pairs them, and given to the partition's `estimator`.
         """
-        if not self.pooled:
-            scores = self.metric(f"{partition}_{self.comparison.metric}")
-            return scores[np.array(choices), np.arange(len(self.splits))]
-        return self._bootstrap(
-            [
-                [self.guesses(self.arms[arm], split, partition) for arm, split in zip(row, self.splits, strict=True)]
-                for row in choices
-            ]
-        )
-
-    def background_evidence(self) -> np.ndarray:
-        guesses = [self.background_guesses(split) for split in self.splits]
         if self.pooled:
-            return self._bootstrap([guesses])[0]
-        scores = []
-        for positions, guessed in guesses:
-            right = pd.Series(guessed == self.truth[positions])
-            scores.append((right.groupby(self.truth[positions]).mean() if self._balanced else right).mean())
-        return np.array(scores)
+            distinct, places = np.unique(choices, axis=0, return_inverse=True)
+            return self.resampled(partition, [[self.arms[arm] for arm in row] for row in distinct])[places]
+        return self.metric(f"{partition}_{self.comparison.metric}")[np.array(choices), np.arange(len(self.splits))]
 
     def estimator(self, partition: str) -> Callable[[np.ndarray], Estimate]:
-        assignments = self.crops[[f"split_{split}" for split in self.splits]].to_numpy().T
-        held_out = assignments == PARTITIONS.index(partition)
+        held_out = self.held_out(partition)
         if self.pooled:
-            groups = len(np.unique(self._units[held_out.any(axis=0)]))
+            groups = len(np.unique(self.groups[held_out.any(axis=0)]))
             return lambda row: over_resamples(row, groups)
         tested, trained = (
-            float(np.mean([len(np.unique(self._units[mask])) for mask in masks]))
-            for masks in (held_out, assignments == TRAIN)
+            float(np.mean([len(np.unique(self.groups[mask])) for mask in masks]))
+            for masks in (held_out, self._assignments == TRAIN)
         )
         return lambda row: over_splits(row, tested, trained)
 
-    @property
-    def _balanced(self) -> bool:
-        return self.comparison.metric == "balanced_accuracy"
 
-    def _bootstrap(self, rows: list[list[Guesses]]) -> np.ndarray:
-        positions = np.concatenate([positions for positions, _ in rows[0]])
-        truth, units = self.truth[positions], np.unique(self._units[positions], return_inverse=True)[1]
-        totals = np.zeros((units.max() + 1, len(self.comparison.classes)))
-        np.add.at(totals, (units, truth), 1)
-        hits = np.zeros((len(rows), *totals.shape))
-        for counts, row in zip(hits, rows, strict=True):
-            np.add.at(counts, (units, truth), np.concatenate([guessed for _, guessed in row]) == truth)
-        return bootstrap(hits, totals, balanced=self._balanced)
-
-
-def gather(comparison: Comparison, number: int, folder: Path, records: dict[str, Record]) -> Results | None:
-    """The arms of the most complete split, on the splits that they all have. None if no run has finished."""
-
-    def finished(arm: Arm, split: int) -> bool:
-        return arm.runs[split] in records and records[arm.runs[split]].status == "finished"
-
-    arms = max(([arm for arm in comparison.arms if finished(arm, split)] for split in comparison.splits), key=len)
-    splits = [split for split in comparison.splits if all(finished(arm, split) for arm in arms)]
-    return Results(comparison, number, folder, records, arms, splits) if arms else None
+def by_arm(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, names=["arm", "class"]).reset_index()

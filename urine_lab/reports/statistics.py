@@ -1,5 +1,6 @@
 """Intervals and tests that allow for overlapping splits and for groups."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
-RESAMPLES = 2000
+RESAMPLES, BLOCK = 2000, 100
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def over_splits(scores: np.ndarray, held_out_groups: float, training_groups: flo
 
 
 def over_resamples(scores: np.ndarray, groups: int) -> Estimate:
-    """From one row of `bootstrap`."""
+    """From a score for each of `resamples`."""
     if groups < 2:
         return Estimate(float(scores[0]), np.nan, 1)
     error = scores[1:].std(ddof=1) * np.sqrt(groups / (groups - 1))
@@ -53,20 +54,24 @@ def _not_zero(error: float, groups: float) -> float:
     return float(error) if error > 1e-9 else 1 / groups
 
 
-def bootstrap(hits: np.ndarray, totals: np.ndarray, *, balanced: bool) -> np.ndarray:
-    """Each arm's accuracy on the groups as they are (column 0), then on resamples that all arms share.
+def resamples(groups: int, count: int = RESAMPLES) -> Iterator[np.ndarray]:
+    """How often each group counts: once, and then as drawn. In blocks of (resamples, groups)."""
+    rng = np.random.default_rng(0)
+    yield np.ones((1, groups))
+    for _ in range(count // BLOCK):
+        yield np.array([np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(BLOCK)], float)
 
-    `hits` is (arms, groups, classes) and `totals` is (groups, classes).
-    """
-    if not balanced:
-        hits, totals = hits.sum(axis=2, keepdims=True), totals.sum(axis=1, keepdims=True)
-    groups, rng = len(totals), np.random.default_rng(0)
-    scores = np.empty((len(hits), 1 + RESAMPLES))
-    for column in range(1 + RESAMPLES):
-        weights = np.bincount(rng.integers(groups, size=groups), minlength=groups) if column else np.ones(groups)
-        present = (counts := weights @ totals) > 0
-        scores[:, column] = ((weights @ hits)[:, present] / counts[present]).mean(axis=1)
-    return scores
+
+def bootstrap(right: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Each arm's mean accuracy over the strata, for each of `resamples`. `right` is (arms, crops)."""
+    totals = np.zeros((groups.max() + 1, strata.max() + 1))
+    np.add.at(totals, (groups, strata), 1)
+    blocks, hits = [], right.astype(float)
+    for weights in resamples(len(totals)):
+        counts = weights @ totals
+        shares = 1 / (counts.clip(1) * (counts > 0).sum(axis=1, keepdims=True))
+        blocks.append(hits @ (weights[:, groups] * shares[:, strata]).T)
+    return np.hstack(blocks)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

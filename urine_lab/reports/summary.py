@@ -1,6 +1,7 @@
 """What a comparison shows. Whatever is chosen here is chosen on validation data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ from urine_lab.records import Arm
 from urine_lab.reports.results import Results
 from urine_lab.reports.statistics import ALPHA, Estimate, holm
 
-# Validation accuracy that gains this much over the last stage of training counts as still rising.
+# A validation score that gains this much over the last fifth of training counts as still rising.
 RISING = 0.01
+# Pages, figures and per-class tables hold this many arms: the baseline, and the best on validation.
+MOST_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Summary:
     results: Results
     table: pd.DataFrame  # a row for each arm
     headline: Estimate  # the test score of choosing the arm within each split
-    background: Estimate
+    background: Estimate | None  # None for a detector
     winner: Arm  # the best on validation over all splits
     chosen: Arm  # the winner if validation can tell it from the baseline, else the baseline
     conclusion: str
@@ -27,13 +30,25 @@ class Summary:
 
     @property
     def metric(self) -> str:
-        return self.results.comparison.metric.replace("_", " ")
+        return _metric(self.results)
+
+    @cached_property
+    def shown(self) -> list[int]:
+        names = self.table["arm"]
+        first = (names.index == 0) | (names == self.winner.name)
+        return sorted(np.lexsort((-self.table["val"], ~first))[:MOST_SHOWN].tolist())
+
+    @property
+    def shown_arms(self) -> list[Arm]:
+        return [self.results.arms[index] for index in self.shown]
 
     def sentences(self) -> list[str]:
         """The headline, and the figures that put it in proportion."""
         results, metric = self.results, self.metric
         if len(results.arms) == 1:
             lines = [f"Test {metric}: {spell(self.headline)}."]
+        elif results.comparison.winner == self.winner.name:
+            lines = [f"Test {metric} of the search's winner, on groups that no trial saw: {spell(self.headline)}."]
         else:
             own = self.table.set_index("arm")["test"][self.winner.name]
             # With one split, no test group has helped to choose the winner.
@@ -44,10 +59,18 @@ class Summary:
                 f"Test {metric} of choosing the arm within each split, on its validation data: {spell(self.headline)}.",
                 f"Best on validation overall: {self.winner.name}, with a test score of {own:.3f}.{doubt}",
             ]
-        shares = results.crops["scored"].value_counts(normalize=True)
+        if len(self.shown) < len(results.arms):
+            lines.append(f"Shown are the {len(self.shown)} arms that do best on validation; tables/arms.csv has all.")
+        if not self.background:
+            return lines
+        shares = results.rows["scored"].value_counts(normalize=True)
         blind = shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
         rim = f"The background's colour alone scores {spell(self.background)}"
         return [*lines, f"{rim}; always naming the commonest class, {blind:.3f}."]
+
+
+def _metric(results: Results) -> str:
+    return results.comparison.metric.replace("_", " ").replace("map", "mAP")
 
 
 def spell(estimate: Estimate) -> str:
@@ -59,28 +82,30 @@ def spell(estimate: Estimate) -> str:
 def summarise(results: Results) -> Summary:
     arms, metric = results.arms, results.comparison.metric
     throughout = [[index] * len(results.splits) for index in range(len(arms))]
-    val_losses = results.metric("val_loss")
-    # Small validation sets often tie; the loss then decides.
-    within_splits = np.lexsort((val_losses, -results.metric(f"val_{metric}").round(9)), axis=0)[0]
+    names = {arm.name: index for index, arm in enumerate(arms)}
+    searched = names.get(results.comparison.winner or "")
+    ties = results.tie_breakers()  # small validation sets have many
+    within_splits = np.lexsort((ties, -results.metric(f"val_{metric}").round(9)), axis=0)[0].tolist()
 
     on_val, on_test = results.estimator("val"), results.estimator("test")
     val = results.evidence("val", throughout)
-    *test, headline = results.evidence("test", [*throughout, within_splits.tolist()])
+    *test, headline = results.evidence("test", [*throughout, throughout[searched] if searched else within_splits])
     val_scores = np.array([on_val(row).value for row in val])
-    winner = int(np.lexsort((val_losses.mean(axis=1), -val_scores.round(9)))[0])
+    winner = int(np.lexsort((ties.mean(axis=1), -val_scores.round(9)))[0])
     val_p = holm(np.array([on_val(row - val[0]).p_value() for row in val[1:]]))
     chosen = winner if winner and val_p[winner - 1] < ALPHA else 0
+    if searched:
+        winner = chosen = searched
 
-    names = [arm.name for arm in arms]
-    references = [names.index(arm.reference) if arm.reference in names else 0 for arm in arms]
+    references = [names.get(arm.reference, 0) for arm in arms]
     differences = {i: on_test(test[i] - test[against]) for i, against in enumerate(references) if i != against}
     adjusted = holm(np.array([difference.p_value() for difference in differences.values()]))
 
     scores = [on_test(row) for row in test]
-    table = pd.DataFrame({"arm": names, "val": val_scores, "test": [score.value for score in scores]})
+    table = pd.DataFrame({"arm": list(names), "val": val_scores, "test": [score.value for score in scores]})
     table[["low", "high"]] = [score.interval() for score in scores]
     paired = [
-        (names[references[index]], difference.value, *difference.interval(lowest=-1), p)
+        (arms[references[index]].name, difference.value, *difference.interval(lowest=-1), p)
         for (index, difference), p in zip(differences.items(), adjusted, strict=True)
     ]
     columns = ["against", "difference", "difference_low", "difference_high", "p_holm"]
@@ -88,11 +113,12 @@ def summarise(results: Results) -> Summary:
     table["seconds"] = [np.mean([results.record(arm, split).seconds for split in results.splits]) for arm in arms]
 
     detectable = np.median([d.detectable(len(differences)) for d in differences.values()]) if differences else np.nan
+    background = results.background_evidence()
     return Summary(
         results=results,
         table=table,
         headline=on_test(headline),
-        background=on_test(results.background_evidence()),
+        background=None if background is None else on_test(background),
         winner=arms[winner],
         chosen=arms[chosen],
         conclusion=_conclusion(table, results, float(detectable)),
@@ -101,7 +127,7 @@ def summarise(results: Results) -> Summary:
 
 
 def _conclusion(table: pd.DataFrame, results: Results, detectable: float) -> str:
-    metric, baseline = results.comparison.metric.replace("_", " "), table["arm"][0]
+    metric, baseline = _metric(results), table["arm"][0]
     if len(table) == 1:
         return f"The arm '{baseline}' reaches a test {metric} of {table['test'][0]:.3f}."
     found = table[table["p_holm"] < ALPHA].sort_values("difference", key=np.abs, ascending=False)
@@ -109,6 +135,8 @@ def _conclusion(table: pd.DataFrame, results: Results, detectable: float) -> str
         limit = f"could detect differences in {metric} from about {detectable:.3f}"
         if not detectable < 1:
             limit = "has too few splits or groups to detect any"
+        if results.comparison.winner:
+            return f"No detectable difference between the winner and the default: this test {limit}."
         return f"No detectable difference: this study {limit}, so keep the baseline, '{baseline}'."
     findings = [
         f"'{row['arm']}' is {'better' if row['difference'] > 0 else 'worse'} than '{row['against']}' by "
@@ -130,12 +158,16 @@ def _cautions(results: Results) -> list[str]:
         cautions.append(f"The planned baseline has no finished run, so '{results.arms[0].name}' stands in for it.")
     rising = []
     for arm in results.arms:
-        curves = [results.record(arm, split).curves.get("val_accuracy", []) for split in results.splits]
-        if all(len(curve) > 1 for curve in curves) and np.mean([c[-1][1] - c[-2][1] for c in curves]) > RISING:
+        curves = [results.record(arm, split).curves.get(results.curve, []) for split in results.splits]
+        if all(len(curve) > 1 for curve in curves) and np.mean([_late_gain(c) for c in curves]) > RISING:
             rising.append(arm.name)
     if rising:
         cautions.append(
-            f"Validation accuracy was still rising at the end for {len(rising)} of {len(results.arms)} arms "
+            f"The validation score was still rising at the end for {len(rising)} of {len(results.arms)} arms "
             f"({some(rising, 3)}). Short runs favour weak augmentation: train for more steps or epochs."
         )
     return cautions
+
+
+def _late_gain(curve: list[tuple[int, float]]) -> float:
+    return curve[-1][1] - curve[-1 - max(1, len(curve) // 5)][1]

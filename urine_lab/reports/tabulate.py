@@ -1,58 +1,79 @@
 """A study's tables."""
 
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from urine_lab.metrics.classification import confusion, per_class
-from urine_lab.records import Record, Study
+from urine_lab.records import Comparison, History, Record, Study, read_record, run_folder
 from urine_lab.reports.results import Results
 from urine_lab.reports.summary import Summary
 
+BEST_TRIALS = 10
 
-def runs_table(study: Study, records: dict[str, Record]) -> pd.DataFrame:
-    rows = []
-    for comparison, arm, split, run_id, _ in study.entries():
-        if record := records.get(run_id):
-            # A swept config group may share its name with one of our columns.
-            swept = {f"{key}_option" if key == "split" else key: value for key, value in arm.values.items()}
-            ended = {"arm": arm.name, "split": split, "status": record.status, "seconds": round(record.seconds, 2)}
-            details = {"run_id": run_id, "error": record.error}
-            rows.append(ended | swept | comparison.metrics_of(record) | comparison.marks() | details)
+
+def runs_table(study: Study, records: dict[str, Record], history: History | None, folder: Path) -> pd.DataFrame:
+    """The planned runs that have ended, then those of a search's trials, where `split` counts the folds."""
+
+    def row(comparison: Comparison, arm: str, values: dict[str, Any], split: int, record: Record) -> dict[str, Any]:
+        # A swept config group may share its name with one of our columns.
+        swept = {f"{key}_option" if key == "split" else key: value for key, value in values.items()}
+        ended = {"arm": arm, "split": split, "status": record.status, "seconds": round(record.seconds, 2)}
+        details = {"run_id": record.id, "error": record.error}
+        return ended | swept | comparison.metrics_of(record) | comparison.marks() | details
+
+    rows = [
+        row(comparison, arm.name, arm.values, split, records[run_id])
+        for comparison, arm, split, run_id, _ in study.entries()
+        if run_id in records
+    ]
+    for trial in history.trials if history else []:
+        for fold, run_id in enumerate(trial.runs):
+            if record := read_record(run_folder(folder, run_id)):
+                rows.append(row(study.comparisons[0], f"trial {trial.number}", trial.params, fold, record))
     return pd.DataFrame(rows, columns=None if rows else ["arm", "split", "status", "seconds"])
 
 
-def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
-    """Per-class figures and confusions are of each arm's test predictions, pooled over the splits."""
-    results = summary.results
-    classes = results.comparison.classes
-    by_class, confusions = {}, {}
-    for arm in results.arms:
-        positions, probabilities = results.test_predictions(arm)
-        truth = results.truth[positions]
-        by_class[arm.name] = per_class(truth, probabilities).set_axis(classes)
-        counts = confusion(truth, probabilities.argmax(axis=1), len(classes))
-        confusions[arm.name] = pd.DataFrame(counts, index=classes, columns=[f"as {name}" for name in classes])
+def trials_table(history: History) -> pd.DataFrame:
+    """A pruned trial has its last score."""
+    front = {trial.number for trial in history.front}
+    rows = [
+        {"trial": trial.number, "status": trial.status}
+        | dict(zip_longest(history.objectives, trial.values, fillvalue=np.nan))
+        | ({"pareto": trial.number in front} if len(history.objectives) > 1 else {})
+        | {"folds": len(trial.runs), "seconds": round(trial.seconds, 2)}
+        | {key: "null" if value is None else value for key, value in trial.params.items()}
+        | {"error": trial.error}
+        for trial in history.trials
+    ]
+    return pd.DataFrame(rows)
 
-    names = results.comparison.metrics_of(results.record(results.arms[0], results.splits[0]))
-    means = {
-        name.removeprefix("test_"): results.metric(name).mean(axis=1) for name in names if name.startswith("test_")
-    }
+
+def best_trials(history: History) -> pd.DataFrame:
+    """For people: the Pareto front or the best few, and the first trial, which has the default settings."""
+    table, objective = trials_table(history), history.objectives[0]
+    ranked = table[table["status"] == "finished"].sort_values(objective, ascending=False, kind="stable")
+    best = ranked["pareto"] if "pareto" in ranked else np.arange(len(ranked)) < BEST_TRIALS
+    shown = ranked[best | (ranked["trial"] == 0)].drop(columns=["status", "folds", "error"])
+    cells = shown.astype(object).map(lambda value: f"{value:.3g}" if isinstance(value, float) else str(value))
+    cells = cells.assign(trial=cells["trial"].replace("0", "0 (default)"), **readable(shown[[objective]]))
+    return cells.rename(columns=lambda name: name.removeprefix("aug.operations."))
+
+
+def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
+    results = summary.results
+    names = [name for name in results.metrics if not name.startswith("val_")]
+    means = {name.removeprefix("test_"): results.metric(name).mean(axis=1) for name in names}
     tables = {
         "arms": summary.table,
         "metrics": pd.DataFrame({"arm": summary.table["arm"], **means}),
-        "per_class": pd.concat(by_class, names=["arm", "class"]).reset_index(),
-        "confusion": pd.concat(confusions, names=["arm", "class"]).reset_index(),
-        "classes": _classes(results),
+        **results.tables(summary.shown_arms),
     }
-    if (grid := _grid(summary)) is not None:
+    if not results.comparison.winner and (grid := _grid(summary)) is not None:
         tables["grid"] = grid
     return tables
-
-
-def _classes(results: Results) -> pd.DataFrame:
-    by_class = results.crops.groupby("scored")
-    table = pd.DataFrame({"crops": by_class.size(), "groups": by_class["group"].nunique()})
-    return table.rename_axis("class").reset_index()
 
 
 def factors(results: Results) -> pd.DataFrame:
@@ -72,12 +93,6 @@ def _grid(summary: Summary) -> pd.DataFrame | None:
     scores = varied.assign(score=summary.table["test"], metric=summary.metric)
     grid = scores.pivot_table("score", down or "metric", across, aggfunc="first", sort=False)
     return grid.rename_axis(columns=None).reset_index()
-
-
-def recall_by_split(summary: Summary) -> pd.DataFrame:
-    results = summary.results
-    recalls = {split: results.record(summary.winner, split).per_class["test"]["recall"] for split in results.splits}
-    return pd.DataFrame(recalls, dtype=float)
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:

@@ -4,31 +4,30 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, OverrideParseException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from urine_lab.errors import UserError
+from urine_lab.sweeps.overrides import Compose, Composed, key_of, value_of
 from urine_lab.sweeps.processes import heavy_imports, preloading
-
-if TYPE_CHECKING:
-    from urine_lab.sweeps.grid import Compose, Variant
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has conf/ inside the package; a checkout has it beside.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_MAPPINGS = re.compile(r"dataset\.(labels|points|hierarchy|prevalence)[.=]")
-_FREE_TEXT = re.compile(r"(study|workdir|tracking\.uri|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S)
+_MAPPINGS = re.compile(r"(dataset\.(labels|points|hierarchy|prevalence)|search\.(sampler|pruner))[.=]")
+_FREE_TEXT = re.compile(
+    r"(study|workdir|tracking\.uri|search\.storage|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S
+)
 
 
 def run(arguments: Sequence[str]) -> None:
@@ -40,22 +39,48 @@ def run(arguments: Sequence[str]) -> None:
         raise UserError(_reword(error)) from error
 
 
-def run_sweep(arguments: Sequence[str], compose: "Compose") -> None:
-    _carry_out(lambda grid: grid.expand(arguments, compose), ["-m", *arguments])
+def run_sweep(arguments: Sequence[str], compose: Compose, hydra_config: DictConfig) -> None:
+    launcher, command = _launcher(hydra_config), _command(["-m", *arguments])
+    with preloading(not launcher):
+        if any(key_of(text) == "search" and value_of(text) is not None for text in arguments):
+            with heavy_imports():
+                from urine_lab.sweeps.search.run import run_search
+
+            run_search(arguments, compose, command, launcher)
+        else:
+            with heavy_imports():
+                from urine_lab.sweeps import grid, study
+
+            variants = grid.expand(arguments, compose)
+            if variants[0].config.search:
+                raise UserError("These settings hold a search. Name it on the command line too, as in search=custom.")
+            study.run_study(variants, command, launcher, sweep=True)
 
 
 def _run_once(config: DictConfig) -> None:
     job: Any = HydraConfig.get()
-    _carry_out(lambda grid: [grid.single_run(config, job)], list(job.overrides.task))
-
-
-def _carry_out(find_variants: "Callable[[ModuleType], list[Variant]]", arguments: list[str]) -> None:
-    with preloading():
+    launcher = _launcher(job)
+    with preloading(not launcher):
         with heavy_imports():
-            from urine_lab.sweeps import grid, plan, study
+            from urine_lab.sweeps import grid, study
 
-        command = shlex.join(["python", "run.py", *arguments])
-        study.run_study(plan.make_plan(find_variants(grid), command, sweep="-m" in arguments))
+        variant = grid.single_run(Composed.of(config, job))
+        study.run_study([variant], _command(job.overrides.task), launcher, sweep=False)
+
+
+def _launcher(hydra_config: DictConfig) -> dict[str, Any] | None:
+    target = hydra_config.launcher._target_
+    if target.endswith(".BasicLauncher"):
+        return None
+    if not target.endswith(".SlurmLauncher"):
+        raise UserError("hydra/launcher can be submitit_slurm. Without it, runs go to workers on this machine.")
+    settings: Any = OmegaConf.to_container(hydra_config.launcher, resolve=True)
+    return settings
+
+
+def _command(arguments: Sequence[str]) -> str:
+    """As the report shows it, without the password of a server."""
+    return re.sub(r"://[^/\s]*@", "://...@", shlex.join(["python", "run.py", *arguments]))
 
 
 def _as_meant(argument: str) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from urine_lab.data.crops import Crops
+from urine_lab.data.samples import Samples
 from urine_lab.errors import UserError, some
 from urine_lab.runner import Run
 from urine_lab.storage import digest
@@ -35,21 +36,23 @@ def refuse_equivalent_pools(runs: list[Run]) -> None:
                 )
 
 
-def refuse_idle_options(planned: list[tuple[Variant, Crops]]) -> None:
+def refuse_idle_options(planned: list[tuple[Variant, Samples]]) -> None:
     """Refuse an option on the command line that no arm would use."""
 
-    def reason(option: str, variant: Variant, crops: Crops) -> str | None:
+    def reason(option: str, variant: Variant, samples: Samples) -> str | None:
         config = variant.config
         idle = {f"model.{name}": why for name, why in config.model.idle_options(config.aug).items()}
         unused = [name for name, _ in config.aug.operations if name not in config.aug.use]
         idle |= {f"aug.operations.{name}": f"{name} is not in aug.use" for name in unused}
         if not config.aug.use:
             idle["aug.backend"] = "nothing is augmented"
-        if crops.margin is None:
+        if not isinstance(samples, Crops):
+            idle["dataset.margin"] = "a detector sees whole photos"
+            idle |= dict.fromkeys(["dataset.metric", "dataset.prevalence"], "detectors are compared by mAP50")
+        elif samples.margin is None:
             idle["dataset.margin"] = "the images are ready crops"
         return next((why for name, why in idle.items() if f"{option}.".startswith(f"{name}.")), None)
 
     for option in planned[0][0].given:
-        reasons = [reason(option, variant, crops) for variant, crops in planned]
-        if all(reasons):
-            raise UserError(f"{option} would have no effect, because {reasons[0]}. Leave it out.")
+        if all(reason(option, *pair) for pair in planned):
+            raise UserError(f"{option} would have no effect, because {reason(option, *planned[0])}. Leave it out.")

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
 
 from urine_lab.augment.policy import Policy
 from urine_lab.data.source import Source
 from urine_lab.data.splits import Scheme
 from urine_lab.errors import UserError
-from urine_lab.settings import Settings
+from urine_lab.settings import Seconds, Settings
 from urine_lab.tasks.hardware import Training
 from urine_lab.tasks.registry import AnyTask
 
@@ -37,6 +37,25 @@ class Tracking(Settings):
     uri: str | None
 
 
+class Search(Settings):
+    space: dict[str, str | None]
+    n_trials: PositiveInt
+    max_time: Seconds | None
+    folds: int = Field(ge=2)
+    second_objective: Literal["ms_per_image"] | None
+    sampler: dict[str, Any]
+    pruner: dict[str, Any] | None
+    seed: NonNegativeInt
+    storage: str | None
+
+    @field_validator("sampler")
+    @classmethod
+    def _samples(cls, sampler: dict[str, Any]) -> dict[str, Any]:
+        if str(sampler.get("_target_")).endswith(("GridSampler", "BruteForceSampler")):
+            raise ValueError("to try every combination, leave search= out, which makes it a grid")
+        return sampler
+
+
 class Config(Settings):
     dataset: Source
     split: Splitting
@@ -48,6 +67,12 @@ class Config(Settings):
     study: str | None = Field(pattern=r"^[^\W_]([\w .+-]*\w)?$", max_length=100)
     workdir: Path
     sweep: dict[str, list[Any]] | None
+    tuned_on: str | None
+    search: Search | None = None
+
+    @property
+    def home(self) -> Path:
+        return self.workdir.expanduser().absolute()
 
 
 def parse_config(values: dict[str, Any]) -> Config:

@@ -1,26 +1,42 @@
 """Setting up a study's folder, without mixing it with an older study or losing one."""
 
 import shutil
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 from filelock import FileLock, Timeout
 
 from urine_lab.augment.sheet import contact_sheet
+from urine_lab.data.crops import Crops, crops_from
 from urine_lab.data.splits import UNUSED, Split
 from urine_lab.data.table import CORNERS, PARTITIONS
 from urine_lab.errors import UserError
 from urine_lab.metrics import background
-from urine_lab.records import STUDY_FILE, Comparison, Study, crops_file, read_record, run_folder, sheet_file
-from urine_lab.storage import atomic
-from urine_lab.sweeps.plan import Data, Plan
+from urine_lab.records import (
+    STUDY_FILE,
+    Comparison,
+    DamagedError,
+    Record,
+    Study,
+    read_record,
+    rows_file,
+    run_folder,
+    sheet_file,
+)
+from urine_lab.storage import atomic, cached
+from urine_lab.sweeps.datasets import Data
+from urine_lab.sweeps.plan import Plan
 from urine_lab.tables import write_csv
 from urine_lab.terminal import say
 
 EARLIER = "_earlier"
+SHEET_MARGIN = 0.5  # around the particles on which a detector's operations are shown
 
 
 @contextmanager
@@ -43,65 +59,82 @@ def claim_folder(plan: Plan) -> Iterator[None]:
 def _open_folder(plan: Plan) -> None:
     folder = plan.folder
 
-    def shelf(study: Study) -> Path:
-        return folder.parent / EARLIER / f"{folder.name}-{study.id}"
+    def shelf(study_id: str) -> Path:
+        return folder.parent / EARLIER / f"{folder.name}-{study_id}"
 
     if (folder / STUDY_FILE).exists():
-        before = Study.read(folder / STUDY_FILE)
-        if before.id != plan.study.id:
+        try:
+            before, why = Study.read(folder / STUDY_FILE).id, "The settings or the data have changed."
+        except DamagedError:
+            before, why = f"damaged-{uuid.uuid4().hex[:8]}", f"{folder / STUDY_FILE} is damaged."
+        if before != plan.study.id:
             shelf(before).parent.mkdir(exist_ok=True)
             folder.rename(shelf(before))
-            say(f"The settings or the data have changed. The earlier results are now in {shelf(before)}.")
+            say(f"{why} The earlier results are now in {shelf(before)}.")
     elif folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} holds files that are not a study. Move them, or set another study=.")
 
-    if shelf(plan.study).exists() and not folder.exists():
-        shelf(plan.study).rename(folder)
-    if not (folder / STUDY_FILE).exists():
-        with atomic(folder) as scratch:
-            for number, (comparison, data) in enumerate(zip(plan.study.comparisons, plan.data, strict=True), 1):
-                _save_comparison(plan, comparison, data, scratch, number)
-            plan.study.write(scratch / STUDY_FILE)
-    # The data may have moved since.
-    plan.study.write(folder / STUDY_FILE)
+    if shelf(plan.study.id).exists() and not folder.exists():
+        shelf(plan.study.id).rename(folder)
+    begun = (folder / STUDY_FILE).exists()
+    # A search's plan has only the default, and the stored one its winner too.
+    searched = begun and plan.config.search and Study.read(folder / STUDY_FILE).comparisons[0].winner
+    with nullcontext(folder) if begun else atomic(folder) as place:
+        for number, (comparison, data) in enumerate(zip(plan.study.comparisons, plan.data, strict=True), 1):
+            write = partial(_save_comparison, plan, comparison, data, place, number)
+            cached(rows_file(place, number, comparison.unit), write, pyarrow.parquet.read_metadata)
+        # Again each time, since the data may have moved.
+        if not searched:
+            plan.study.write(place / STUDY_FILE)
 
 
-def _save_comparison(plan: Plan, comparison: Comparison, data: Data, folder: Path, number: int) -> None:
-    crops = data.crops
-    labels = pd.Index(comparison.classes).get_indexer(pd.Index(crops.rows["scored"]))
-    colours = background.rim_colours(crops.pixels(background.SIDE, plan.workdir / ".cache"))
-    columns: dict[str, np.ndarray] = {}
-    for index in comparison.splits:
-        split = Split.of(data.assignments[index])
-        guesses = np.full(len(labels), UNUSED)
-        guesses[split.test] = background.guess_from_background(colours, labels, split.train, split.test)
-        columns |= {f"split_{index}": data.assignments[index], f"guess_{index}": guesses}
-    crops_file(folder, number).parent.mkdir(parents=True, exist_ok=True)
-    crops.rows.assign(**columns).to_parquet(crops_file(folder, number))
+def _save_comparison(plan: Plan, comparison: Comparison, data: Data, folder: Path, number: int, rows: Path) -> None:
+    samples = data.samples
+    columns = {f"split_{index}": data.assignments[index] for index in comparison.splits}
+    if isinstance(samples, Crops):
+        columns |= _background_guesses(samples, comparison, data, plan.workdir / ".cache")
+        crops, listed = samples, ["image", *CORNERS, "group", "label"]
+        of_crops = data.assignments[comparison.splits[0]]
+    else:
+        counts = pd.crosstab(samples.particles["photo"], samples.particles["scored"])
+        counts = counts.reindex(index=samples.rows.index, columns=comparison.classes, fill_value=0)
+        columns |= {f"count_{index}": column for index, column in enumerate(counts.to_numpy().T)}
+        crops, listed = crops_from(samples, SHEET_MARGIN), ["image", "group"]
+        of_crops = data.assignments[comparison.splits[0], samples.particles["photo"]]
+    samples.rows.assign(**columns).to_parquet(rows)
 
     names = np.array([*PARTITIONS, "unused"])
     partitions = {f"split_{index}": names[data.assignments[index]] for index in comparison.splits}
-    listing = crops.rows[["image", *CORNERS, "group", "label"]].assign(**partitions)
-    write_csv(listing, folder / plan.study.file_name(number, "splits.csv"))
+    write_csv(samples.rows[listed].assign(**partitions), folder / plan.study.file_name(number, "splits.csv"))
 
     policies = [plan.runs[next(iter(arm.runs.values()))].job.policy for arm in comparison.arms]
     if used := {name for policy in policies for name in policy.use}:
         sheet_file(folder, number).parent.mkdir(exist_ok=True)
-        shown = Split.of(data.assignments[comparison.splits[0]]).train
-        contact_sheet(crops, shown, policies[0], used).save(sheet_file(folder, number))
+        contact_sheet(crops, Split.of(of_crops).train, policies[0], used).save(sheet_file(folder, number))
 
 
-def reuse_finished_runs(plan: Plan, wanted: list[str]) -> None:
+def _background_guesses(crops: Crops, comparison: Comparison, data: Data, cache: Path) -> dict[str, np.ndarray]:
+    labels = pd.Index(comparison.classes).get_indexer(pd.Index(crops.rows["scored"]))
+    colours, columns = background.rim_colours(crops.pixels(background.SIDE, cache)), {}
+    for index in comparison.splits:
+        split = Split.of(data.assignments[index])
+        columns[f"guess_{index}"] = guesses = np.full(len(labels), UNUSED)
+        guesses[split.test] = background.guess_from_background(colours, labels, split.train, split.test)
+    return columns
+
+
+def reuse_finished_runs(folder: Path, wanted: set[str]) -> dict[str, Record]:
     """Copy runs that another study in this workdir has finished. Equal ids mean equal runs."""
-    outputs = plan.folder.parent
-    others = [path for pattern in ("*/runs/*", f"{EARLIER}/*/runs/*") for path in outputs.glob(pattern)]
-    missing = set(wanted)
-    for source in others:
-        # A damaged record is no reason to stop: the run is simply trained.
+    found: dict[str, Record] = {}
+    patterns = ("*/runs/*", f"{EARLIER}/*/runs/*") if wanted else ()
+    for source in [path for pattern in patterns for path in folder.parent.glob(pattern) if path.name in wanted]:
+        target = run_folder(folder, source.name)
+        # A record of a newer format is no reason to stop: the run is simply trained.
         with suppress(UserError):
-            if source.name in missing and (record := read_record(source)) and record.status == "finished":
-                target = run_folder(plan.folder, source.name)
+            usable = source != target and source.name not in found
+            if usable and (record := read_record(source)) and record.status == "finished":
                 with atomic(target) as scratch:
                     shutil.copytree(source, scratch)
                     shutil.rmtree(target, ignore_errors=True)
-                missing.remove(source.name)
+                found[record.id] = record
+    return found

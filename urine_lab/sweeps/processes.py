@@ -12,10 +12,11 @@ context = multiprocessing.get_context("forkserver")
 
 
 @contextmanager
-def preloading() -> Iterator[None]:
+def preloading(wanted: bool) -> Iterator[None]:
     """Import the training stack once, beside the planning, for all workers to share."""
-    context.set_forkserver_preload(["urine_lab.sweeps.preload"])
-    forkserver.ensure_running()
+    if wanted:
+        context.set_forkserver_preload(["urine_lab.sweeps.preload"])
+        forkserver.ensure_running()
     try:
         yield
     finally:

@@ -1,61 +1,78 @@
 """Carrying out a plan: train what is missing, keep one model, report."""
 
-import shutil
 import statistics
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+import pandas as pd
 
-from urine_lab.bundle import Manifest
+from urine_lab.bundle import holds_run
 from urine_lab.errors import UserError, counted, some
-from urine_lab.records import MANIFEST_FILE, Record, read_records, run_folder
+from urine_lab.records import Record, read_records, run_folder
 from urine_lab.reports.build import Report
 from urine_lab.reports.summary import Summary
-from urine_lab.runner import Run
-from urine_lab.storage import digest
-from urine_lab.sweeps.folder import claim_folder, reuse_finished_runs
-from urine_lab.sweeps.plan import Plan
-from urine_lab.sweeps.workers import Work, Workers
-from urine_lab.terminal import console, say
-from urine_lab.tracking import Mirror
+from urine_lab.sweeps.datasets import DataSets
+from urine_lab.sweeps.folder import reuse_finished_runs
+from urine_lab.sweeps.grid import Variant
+from urine_lab.sweeps.pacing import fit_into_time
+from urine_lab.sweeps.plan import Plan, make_plan
+from urine_lab.sweeps.progress import Streak, Tally
+from urine_lab.sweeps.serving import Work
+from urine_lab.sweeps.session import Launcher, Session, local_slots, open_session, refuse_timing_here
+from urine_lab.terminal import say
+from urine_lab.tracking.items import run_items
 
-SAME_ERROR_LIMIT = 5
+
+def run_study(variants: list[Variant], command: str, launcher: Launcher, *, sweep: bool) -> None:
+    planned = partial(make_plan, command=command, sweep=sweep, data_sets=DataSets(variants[0].config.home))
+    plan = planned(variants)
+    if any(variant.config.trainer.max_time for variant in variants):
+        refuse_timing_here(launcher)
+        plan = planned(fit_into_time(variants, plan, local_slots(plan, len(plan.runs))[0]))
+    print_plan(plan)
+    with open_session(plan, launcher, len(plan.runs)) as session:
+        complete(plan, session)
 
 
-def run_study(plan: Plan) -> None:
+def complete(plan: Plan, session: Session) -> None:
     """Raises UserError at the end if any run failed."""
-    _print_plan(plan)
-    use_gpus = any(run.task.fits_on_gpu for run in plan.runs.values())
-    slots = plan.config.trainer.slots(len(plan.runs), use_gpus=use_gpus)
-    with claim_folder(plan), Workers(slots) as workers:
-        pending, records = _pending(plan)
-        devices = ", ".join(dict.fromkeys(slot.device for slot in slots))
-        say(f"{counted(len(plan.runs), 'run')}, {len(pending)} to do; {len(slots)} at a time on {devices}.")
-        _prepare(plan, [work.run for work in pending])
+    pending, records = _pending(plan)
+    say(f"{counted(len(plan.runs), 'run')}, {len(pending)} to do; {session.capacity}.")
+    session.prepare(work.run for work in pending)
+    items = run_items(plan.study, plan.folder)
+    session.mirror.add(item for record in records.values() for item in items(record))
 
-        with Mirror(plan.config.tracking.uri, plan.workdir, plan.study, plan.folder) as mirror:
-            _train(plan, pending, workers, records, mirror.log_runs)
-            report = Report(plan.study, plan.folder, records)
-            failures = [record for record in records.values() if record.status == "failed"]
-            if plan.sweep and report.summaries[0] and len(records) == len(plan.runs):
-                failures += _refit(plan, report.summaries[0], records, workers)
-            if not report.is_written():
-                report.write()
-            report.print()
-            mirror.finish(records, report.metrics(), report.conclusion(), report.version, failed=bool(failures))
+    for record in _train(plan, pending, session, len(records)):
+        records[record.id] = record
+        session.mirror.add(items(record))
+    report = Report(plan.study, plan.folder, records)
+    failures = [record for record in records.values() if record.status == "failed"]
+    if plan.sweep and report.summaries[0] and len(records) == len(plan.runs):
+        failures += _refit(plan, report.summaries[0], session)
+    session.workers.stop()
+    publish(report, session, failed=bool(failures))
     if failures:
         errors = some(Counter(record.error for record in failures), 3)
         raise UserError(f"{counted(len(failures), 'run')} failed: {errors}\nThe same command tries them again.")
 
 
-def _print_plan(plan: Plan) -> None:
+def publish(report: Report, session: Session, *, failed: bool) -> None:
+    if not report.is_written():
+        report.write()
+    report.print()
+    session.mirror.finish(report.folder, report.curves(), report.conclusion(), report.version, failed=failed)
+
+
+def print_plan(plan: Plan) -> None:
     say(f"Study {plan.study.name}, in {plan.folder}", "bold")
     for comparison, data in zip(plan.study.comparisons, plan.data, strict=True):
-        rows = data.crops.rows
+        samples = data.samples
+        boxes = f" with {len(samples.particles):,} boxes" * (samples.unit == "photo")
         say(
-            f"{comparison.title or comparison.dataset}: {len(rows):,} crops of {len(comparison.classes)} classes in "
-            f"{rows['group'].nunique():,} groups. {comparison.protocol}"
+            f"{comparison.title or comparison.dataset}: {len(samples.rows):,} {samples.unit}s{boxes} of "
+            f"{len(comparison.classes)} classes in {samples.rows['group'].nunique():,} groups. {comparison.protocol}"
         )
         for note in filter(None, [comparison.caveat, *comparison.notes]):
             say(f"  {note}", "yellow")
@@ -66,86 +83,54 @@ def _print_plan(plan: Plan) -> None:
         say(f"  {counted(len(comparison.arms), 'arm')} x {counted(len(comparison.splits), 'split')}{each}: {arms}")
 
 
-def _needs_bundle(plan: Plan, run: Run) -> bool:
-    manifest = plan.folder / "model" / MANIFEST_FILE
-    return not manifest.exists() or Manifest.read(manifest).run_id != run.id
-
-
 def _pending(plan: Plan) -> tuple[list[Work], dict[str, Record]]:
     """The work that is left, and the records of the runs that need none."""
-    records = read_records(plan.study, plan.folder)
-    finished = {run_id: record for run_id, record in records.items() if record.status == "finished"}
+    ended = read_records(plan.study, plan.folder)
+    finished = {run_id: record for run_id, record in ended.items() if record.status == "finished"}
     if not plan.sweep:
         (run,) = plan.runs.values()
-        if finished and not _needs_bundle(plan, run):
+        if finished and holds_run(plan.folder / "model", run.id):
             return [], finished
-        shutil.rmtree(plan.folder / "model", ignore_errors=True)
         return [Work(run, run_folder(plan.folder, run.id), plan.folder / "model")], {}
 
-    if len(finished) < len(plan.runs):
-        reuse_finished_runs(plan, [run_id for run_id in plan.runs if run_id not in finished])
-        records = read_records(plan.study, plan.folder)
-        finished = {run_id: record for run_id, record in records.items() if record.status == "finished"}
+    finished |= reuse_finished_runs(plan.folder, plan.runs.keys() - finished.keys())
     # Runs that failed before come last, so that they cannot hold up the others again.
-    left = sorted((run_id for run_id in plan.runs if run_id not in finished), key=records.__contains__)
+    left = sorted((run_id for run_id in plan.runs if run_id not in finished), key=ended.__contains__)
     return [Work(plan.runs[run_id], run_folder(plan.folder, run_id)) for run_id in left], finished
 
 
-def _prepare(plan: Plan, runs: list[Run]) -> None:
-    distinct = {digest([run.identity[part] for part in ("model", "aug", "data", "seed")]): run for run in runs}
-    for run in distinct.values():
-        run.task.prepare(run.job, plan.config.trainer.devices()[0])
-
-
-def _train(
-    plan: Plan,
-    pending: list[Work],
-    workers: Workers,
-    records: dict[str, Record],
-    on_change: Callable[[dict[str, Record]], None],
-) -> None:
-    """Run the pending work, adding to `records`."""
+def _train(plan: Plan, pending: list[Work], session: Session, done_before: int) -> Iterator[Record]:
     if not pending:
         return
-    names = {entry.run_id: entry.name for entry in plan.study.entries()}
-    latest_errors: list[str] = []
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-        TextColumn("left"),
-    )
-    with Progress(*columns, console=console, transient=True, speed_estimate_period=600, refresh_per_second=2) as bar:
-        task = bar.add_task("", total=len(pending))
-        done_before = len(records)
-        for record in workers.run(pending):
-            if record:
-                records[record.id] = record
-                latest_errors = [*latest_errors[1 - SAME_ERROR_LIMIT :], record.error]
-                if record.error:
-                    say(f"{names[record.id]} failed: {record.error} ({run_folder(plan.folder, record.id)})", "red")
-                elif not console.is_terminal:
-                    left = bar.tasks[0].time_remaining
-                    estimate = "" if left is None else f", about {left / 60:.0f} min left"
-                    say(f"{len(records)}/{len(plan.runs)} {names[record.id]}: {record.seconds:.0f} s{estimate}")
-                if record.error and latest_errors.count(record.error) == SAME_ERROR_LIMIT:
-                    say(f"Stopping: the last {SAME_ERROR_LIMIT} runs failed in the same way.", "red")
-                    workers.stop()
-                    break
-            on_change(records)
-            completed = len(records) - done_before + workers.progress
-            bar.update(task, completed=completed, description=f"{len(records)}/{len(plan.runs)} runs")
+    names, streak = {entry.run_id: entry.name for entry in plan.study.entries()}, Streak()
+    with Tally("runs", len(plan.runs), done_before) as tally:
+        for ended in session.workers.run(partial(next, iter(pending), None)):
+            session.mirror.follow()
+            if ended:
+                work, record = ended
+                outcome = f" failed: {record.error} ({work.folder})" if record.error else f": {record.seconds:.0f} s"
+                tally.count(names[record.id] + outcome, failed=bool(record.error))
+                yield record
+                if streak.is_hopeless_after(record.error):
+                    session.workers.stop()
+                    return
+            tally.show(session.workers.progress)
 
 
-def _refit(plan: Plan, summary: Summary, records: dict[str, Record], workers: Workers) -> list[Record]:
+def _refit(plan: Plan, summary: Summary, session: Session) -> list[Record]:
     """Save the study's model, unless it is there. Returns the record if that fails."""
-    arm = summary.chosen
-    run = plan.refit(arm, statistics.median(records[arm.runs[split]].temperature for split in summary.results.splits))
-    if not _needs_bundle(plan, run):
+    records = [summary.results.record(summary.chosen, split) for split in summary.results.splits]
+    if records[0].thresholds:
+        calibration: dict[str, Any] = {
+            "thresholds": pd.DataFrame([record.thresholds for record in records]).median().to_dict()
+        }
+    else:
+        calibration = {"temperature": statistics.median(record.temperature for record in records)}
+    run = plan.refit(summary.chosen, calibration)
+    if holds_run(plan.folder / "model", run.id):
         return []
-    say(f"Refitting {arm.name} on {len(run.job.train):,} crops.")
-    _prepare(plan, [run])
-    shutil.rmtree(plan.folder / "model", ignore_errors=True)
-    ended = workers.run([Work(run, plan.folder / "refit", plan.folder / "model")], all_cores=True)
-    return [record for record in ended if record and record.status == "failed"]
+    say(f"Refitting {summary.chosen.name} on {len(run.job.train):,} {run.job.data.unit}s.")
+    session.prepare([run])
+    work = Work(run, plan.folder / "refit", plan.folder / "model")
+    ended = filter(None, session.workers.run(partial(next, iter([work]), None), all_cores=True))
+    return [record for _, record in ended if record.status == "failed"]

@@ -1,41 +1,61 @@
-"""Long-lived processes that take the next run as soon as they are free."""
+"""Long-lived workers that take the next run as soon as they are free, wherever they are."""
 
-import gc
-import multiprocessing
-import os
-import signal
-import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, MutableSequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
-from typing import Any, Self
-
-import torch
-from threadpoolctl import threadpool_limits
+from typing import Any, Protocol, Self
 
 from urine_lab.records import Record
-from urine_lab.runner import Run, execute, record_failure
-from urine_lab.sweeps.processes import context
+from urine_lab.runner import record_failure
+from urine_lab.sweeps.serving import Validation, Work
 from urine_lab.tasks.hardware import Slot
+from urine_lab.terminal import say
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.2
+# A run fails when it has lost this many workers without getting further.
+LOSSES = 3
+# For a study's last runs, which would otherwise wait in a cluster's queue again.
+IDLE_KEPT = 2
 
 
-@dataclass(frozen=True)
-class Work:
-    run: Run
-    folder: Path
-    bundle_folder: Path | None = None
+class WorkerLostError(Exception):
+    pass
+
+
+class Worker(Protocol):
+    @property
+    def started(self) -> bool:
+        """False while it waits in a queue."""
+
+    @property
+    def connections(self) -> list[Connection]:
+        """Those that become ready when it has a message."""
+
+    def send(self, message: object) -> None: ...
+
+    def receive(self) -> Any:
+        """The next message, or None. Raises WorkerLostError."""
+
+    def stop(self) -> None: ...
+
+
+@dataclass
+class _Attempt:
+    work: Work
+    started: float = field(default_factory=time.time)
+    done: float = 0
+    furthest: float = 0
+    losses: int = 0
 
 
 class Workers:
-    def __init__(self, slots: list[Slot]) -> None:
-        self.slots = slots
-        self._progress: Any = context.Array("d", len(slots), lock=False)
-        self._processes: dict[int, tuple[Any, Connection]] = {}
+    def __init__(self, slots: list[Slot], start: Callable[[Slot], Worker], most_threads: int) -> None:
+        self.slots, self._start, self._most_threads = slots, start, most_threads
+        self._workers: dict[int, Worker] = {}
+        self._busy: dict[int, _Attempt] = {}
+        self._returned: deque[_Attempt] = deque()
 
     def __enter__(self) -> Self:
         return self
@@ -44,78 +64,84 @@ class Workers:
         self.stop()
 
     def stop(self) -> None:
-        for number in list(self._processes):
-            self._stop(number)
+        self._busy.clear()
+        self._returned.clear()
+        while self._workers:
+            self._workers.popitem()[1].stop()
 
     @property
     def progress(self) -> float:
         """The finished fractions of the runs under way, added up."""
-        return sum(self._progress)
+        return sum(attempt.done for attempt in self._busy.values())
 
-    def run(self, works: Iterable[Work], *, all_cores: bool = False) -> Iterator[Record | None]:
-        """Yield each record as its run ends, and None now and then while waiting."""
-        waiting = deque(works)
-        busy: dict[int, tuple[Work, float]] = {}
-        threads = sum(slot.threads for slot in self.slots) if all_cores else self.slots[0].threads
-        ended: list[Record | None] = []
-        while waiting or busy:
-            for number in range(len(self.slots)):
-                if waiting and number not in busy:
-                    busy[number] = (waiting.popleft(), time.time())
-                    self._send(number, busy[number][0], threads)
-            # Only now, so that no worker idles while the caller handles a record.
-            yield from ended or [None]
-            ready = wait([self._processes[number][1] for number in busy], TICK_SECONDS)
-            ended = [self._receive(n, *busy.pop(n)) for n in list(busy) if self._processes[n][1] in ready]
-        yield from ended
+    def run(
+        self,
+        take: Callable[[], Work | None],
+        judge: Callable[[Work, Validation], bool] = lambda work, validation: True,
+        *,
+        all_cores: bool = False,
+    ) -> Iterator[tuple[Work, Record] | None]:
+        """Yield each run as it ends, and None now and then, until none is under way and `take` has no more."""
+        while True:
+            self._hand_out(take, self._most_threads if all_cores else self.slots[0].threads)
+            if not self._busy:
+                return
+            yield None
+            wait([line for number in self._busy for line in self._workers[number].connections], TICK_SECONDS)
+            for number, attempt in list(self._busy.items()):
+                if record := self._listen(number, judge):
+                    yield attempt.work, record
 
-    def _send(self, number: int, work: Work, threads: int) -> None:
-        if number in self._processes and not self._processes[number][0].is_alive():
-            self._stop(number)
-        if number not in self._processes:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, self.slots[number].device, self._progress, number))
-            process.start()
-            theirs.close()
-            self._processes[number] = (process, ours)
-        self._processes[number][1].send((work, threads))
+    def _hand_out(self, take: Callable[[], Work | None], threads: int) -> None:
+        free = [number for number in range(len(self.slots)) if number not in self._busy]
+        for number in self._workers.keys() & free:
+            try:
+                self._workers[number].receive()
+            except WorkerLostError:
+                self._workers.pop(number).stop()  # while idle, so at no run's cost
+        for place, number in enumerate(sorted(free, key=lambda number: number not in self._workers)):
+            attempt = self._returned.popleft() if self._returned else None
+            if not attempt and (work := take()):
+                attempt = _Attempt(work)
+            if not attempt and number in self._workers:
+                attempt = self._take_from_the_queued()
+                if not attempt and place >= IDLE_KEPT:
+                    self._workers.pop(number).stop()
+            if attempt:
+                if number not in self._workers:
+                    self._workers[number] = self._start(self.slots[number])
+                self._busy[number] = attempt
+                self._workers[number].send((attempt.work, threads))
 
-    def _receive(self, number: int, work: Work, started: float) -> Record:
-        self._progress[number] = 0
+    def _take_from_the_queued(self) -> _Attempt | None:
+        for number in self._busy:
+            if not self._workers[number].started:
+                self._workers.pop(number).stop()
+                return self._busy.pop(number)
+        return None
+
+    def _listen(self, number: int, judge: Callable[[Work, Validation], bool]) -> Record | None:
+        attempt, worker = self._busy[number], self._workers[number]
         try:
-            return self._processes[number][1].recv()
-        except (EOFError, OSError):
-            code = self._stop(number)
-            advice = "If memory ran out, lower trainer.workers or trainer.micro_batch."
-            return record_failure(work.run, work.folder, started, f"Its process died (exit code {code}). {advice}")
-
-    def _stop(self, number: int) -> int:
-        process, connection = self._processes.pop(number)
-        process.kill()
-        process.join()
-        connection.close()
-        return process.exitcode
-
-
-def _serve(connection: Connection, device: str, progress: MutableSequence[float], number: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study's own process handles Ctrl-C
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-    def report(fraction: float) -> None:
-        progress[number] = fraction
-
-    while True:
-        try:
-            work, threads = connection.recv()
-        except EOFError:
-            return
-        torch.set_num_threads(threads)
-        with threadpool_limits(threads):
-            connection.send(execute(work.run, work.folder, device, work.bundle_folder, report))
-        gc.collect()  # a trainer and its module refer to each other, and would keep their tensors
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+            while (message := worker.receive()) is not None:
+                if isinstance(message, Record):
+                    del self._busy[number]
+                    if message.error and self.slots[number].device.startswith("cuda"):
+                        self._workers.pop(number).stop()  # some errors leave a process's CUDA broken for good
+                    return message
+                if isinstance(message, OSError):
+                    raise message
+                if isinstance(message, Validation):
+                    worker.send(judge(attempt.work, message))
+                else:
+                    attempt.done = message
+        except WorkerLostError as loss:
+            self._workers.pop(number).stop()
+            del self._busy[number]
+            attempt.losses = 1 if attempt.done > attempt.furthest else attempt.losses + 1
+            attempt.done, attempt.furthest = 0, max(attempt.done, attempt.furthest)
+            if attempt.losses == LOSSES:
+                return record_failure(attempt.work.run, attempt.work.folder, attempt.started, str(loss))
+            say(f"{loss} Its run is taken up again.", "yellow")
+            self._returned.append(attempt)
+        return None

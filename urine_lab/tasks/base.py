@@ -7,17 +7,19 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from urine_lab.augment.policy import Policy
-from urine_lab.data.crops import Crops
+from urine_lab.data.samples import Samples, Unit
 from urine_lab.settings import Settings
+from urine_lab.storage import digest
 from urine_lab.tasks.hardware import Precision, Training
 
 # For each name, (step, value) pairs.
 Curves = dict[str, list[tuple[int, float]]]
+Kind = TypeVar("Kind", bound=Samples)
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[Kind]):
     """All that training may see: there are no test rows in it."""
 
-    crops: Crops
+    data: Kind
     train: np.ndarray
     val: np.ndarray  # empty in a final refit
     policy: Policy
@@ -40,6 +42,19 @@ class Job:
     seed: int  # of the study
     split_seed: int
     cache: Path
+
+
+class PrunedError(Exception):
+    """A search has seen enough of this run."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How a fit keeps in touch. Both calls get the fraction that is done; the second may raise PrunedError."""
+
+    on_progress: Callable[[float], None] = lambda fraction: None
+    on_validation: Callable[[float, dict[str, float]], None] = lambda fraction, scores: None
+    checkpoint: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -54,14 +69,15 @@ class Fitted(Protocol):
     @property
     def curves(self) -> Curves: ...
 
-    def score_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Uncalibrated scores (rows, trained classes) for rows of the job's crops."""
+    def score_rows(self, rows: np.ndarray) -> Any:
+        """For rows of the job's data: uncalibrated scores (crops, trained classes), or a detector's `Detections`."""
 
     def save(self, folder: Path) -> None: ...
 
 
 class Task(Settings):
     task: str
+    unit: ClassVar[Unit] = "crop"
     fits_on_gpu: ClassVar[bool] = True
 
     @abstractmethod
@@ -75,17 +91,21 @@ class Task(Settings):
         """The model's own options that the others leave without effect, each with the reason."""
         return {}
 
-    def budget(self, policy: Policy, training: Training, n_train: int) -> Budget | None:
+    def budget(self, policy: Policy, training: Training, data: Any, train: np.ndarray) -> Budget | None:
         """The steps of gradient descent, for a model that takes any."""
         return None
 
+    def needs(self, job: Job[Any]) -> str:
+        """The same for jobs that `prepare` does the same for."""
+        return digest(self.identity(job.policy), job.policy.identity(), job.data.digest, job.seed)
+
     @abstractmethod
-    def prepare(self, job: Job, device: str) -> None:
+    def prepare(self, job: Job[Any], device: str) -> None:
         """Fill the caches that all splits share, before the workers start."""
 
     @abstractmethod
-    def fit(self, job: Job, device: str, on_progress: Callable[[float], None]) -> Fitted: ...
+    def fit(self, job: Job[Any], device: str, watch: Watch) -> Fitted: ...
 
     @abstractmethod
-    def load(self, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
-        """The scoring function of a model that `Fitted.save` wrote."""
+    def load(self, folder: Path, n_classes: int) -> Callable[..., np.ndarray]:
+        """The model that `Fitted.save` wrote: a function of `Particles`, or for a detector of a photo and its zoom."""

@@ -1,27 +1,23 @@
 """The Lightning module that fine-tunes a backbone."""
 
-import math
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
-from pytorch_lightning.callbacks import LambdaCallback
 from torch import nn
 from torch.nn import functional
-from torchmetrics import MeanMetric
-from torchmetrics.classification import MulticlassAccuracy
 
 from urine_lab.augment.backends import shrink, source_side
+from urine_lab.data.crops import Crops
+from urine_lab.metrics.calibration import probabilities
+from urine_lab.metrics.classification import overall
 from urine_lab.models.weights import load_weights, save_weights
-from urine_lab.tasks.base import Curves, Job, Particles
+from urine_lab.tasks.base import Curves, Job, Particles, Watch
 from urine_lab.tasks.batches import CropBatches
 from urine_lab.tasks.classifier import Classifier
-from urine_lab.tasks.lightning import quiet_trainer
+from urine_lab.tasks.descent_module import DescentModule
 
 
 def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Sequential:
@@ -40,77 +36,37 @@ def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Seq
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-class ClassifierModule(LightningModule):
+class ClassifierModule(DescentModule):
+    network: nn.Sequential
     log_prior: torch.Tensor
 
-    def __init__(self, settings: Classifier, class_counts: np.ndarray, steps: int) -> None:
-        super().__init__()
-        self.settings, self.steps = settings, steps
-        self.network = build_network(settings, len(class_counts), load=True)
-        if settings.pretrained and settings.frozen_stride:
-            settings.freeze(self.network[0], settings.frozen_stride)
+    def __init__(self, settings: Classifier, data: CropBatches, watch: Watch) -> None:
+        super().__init__(settings, data, watch)
+        self.settings, crops = settings, data.job.data
+        counts = np.bincount(crops.targets[data.job.train], minlength=len(crops.trained_classes))
+        self.network = build_network(settings, len(counts), load=True)
         # Adding the log prior in training leaves scores that treat all classes as equally common.
-        prior = np.log(class_counts.clip(1)) * settings.balanced
-        self.register_buffer("log_prior", torch.tensor(prior, dtype=torch.float32))
-        self.running = nn.ModuleDict(
-            {
-                "train_loss": MeanMetric(nan_strategy="disable"),
-                "val_loss": MeanMetric(nan_strategy="disable"),
-                "val_accuracy": MulticlassAccuracy(len(class_counts), average="micro", validate_args=False),
-            }
-        )
-        self.curves: Curves = defaultdict(list)
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.network(images)
-
-    def training_step(self, batch: tuple[torch.Tensor, torch.Tensor], index: int) -> torch.Tensor:
-        images, targets = batch
-        scores = self(images) + self.log_prior
-        loss = functional.cross_entropy(scores, targets, label_smoothing=self.settings.label_smoothing)
-        self._metrics["train_loss"].update(loss.detach())
-        return loss
-
-    def validation_step(self, batch: tuple[torch.Tensor, torch.Tensor], index: int) -> None:
-        images, targets = batch
-        scores = self(images)
-        self._metrics["val_loss"].update(functional.cross_entropy(scores, targets), len(targets))
-        self._metrics["val_accuracy"].update(scores, targets)
-
-    def on_train_epoch_end(self) -> None:
-        for name, metric in self._metrics.items():
-            if metric.update_called:
-                value = float(metric.compute())
-                if not math.isfinite(value):
-                    raise FloatingPointError(f"{name} is {value} by step {self.global_step}. Lower model.lr.")
-                self.curves[name].append((self.global_step, value))
-                metric.reset()
+        self.register_buffer("log_prior", torch.tensor(np.log(counts.clip(1)) * settings.balanced, dtype=torch.float32))
+        self._scores: list[torch.Tensor] = []
 
     @property
-    def _metrics(self) -> dict[str, Any]:
-        return dict(self.running)
+    def backbone(self) -> nn.Module:
+        return self.network[0]
 
-    def configure_optimizers(self) -> Any:
-        settings = self.settings
-        backbone, head = self.network
-        groups: list[dict[str, Any]] = [
-            {"params": backbone.parameters()},
-            {"params": head.parameters(), "lr": settings.lr * settings.head_lr_factor},
-        ]
-        shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
-        optimizer: torch.optim.Optimizer
-        if settings.optimizer == "adamw":
-            optimizer = torch.optim.AdamW(groups, **shared)
-        else:
-            optimizer = torch.optim.SGD(groups, momentum=0.9, **shared)
+    def loss(self, batch: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+        images, targets = batch
+        scores = self.network(images) + self.log_prior
+        return functional.cross_entropy(scores, targets, label_smoothing=self.settings.label_smoothing)
 
-        def rate(step: int) -> float:
-            rising = (step + 1) / max(1, settings.warmup * self.steps)
-            falling = (self.steps - step) / ((1 - settings.warmup) * self.steps) if settings.decay else 1
-            return min(1, rising, falling)
+    def validation_step(self, batch: tuple[torch.Tensor, torch.Tensor], index: int) -> None:
+        self._scores.append(self.network(batch[0]).float())
 
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+    def validation_scores(self) -> dict[str, float]:
+        crops, scores = self.data.job.data, torch.cat(self._scores).cpu().numpy()
+        self._scores.clear()
+        truth = np.searchsorted(crops.scored_classes, crops.rows["scored"].iloc[self.data.job.val].to_numpy(str))
+        figures = overall(truth, probabilities(scores, 1, crops.scored_as))
+        return {f"val_{name}": figures[name] for name in ("loss", "accuracy", "balanced_accuracy")}
 
 
 @dataclass(frozen=True)
@@ -128,28 +84,12 @@ class FittedClassifier:
         save_weights(self.network, folder)
 
 
-def fit_classifier(
-    settings: Classifier, job: Job, device: str, on_progress: Callable[[float], None]
-) -> FittedClassifier:
+def fit_classifier(settings: Classifier, job: Job[Crops], device: str, watch: Watch) -> FittedClassifier:
     """Train to the end of the budget. The last weights are kept, so validation data stays free to choose arms."""
-    budget = job.budget
-    assert budget is not None
-    torch.manual_seed(job.split_seed)
-    torch.backends.cudnn.deterministic = True
-    counts = np.bincount(job.crops.targets[job.train], minlength=len(job.crops.trained_classes))
-    module = ClassifierModule(settings, counts, budget.steps)
-    data = CropBatches(job, budget, settings.size, device)
-    trainer = quiet_trainer(
-        device,
-        precision=budget.precision,
-        max_epochs=data.stages,
-        accumulate_grad_batches=budget.passes_per_step,
-        reload_dataloaders_every_n_epochs=1,
-        limit_val_batches=None if len(job.val) else 0,
-        callbacks=[LambdaCallback(on_train_batch_end=lambda *_: on_progress(module.global_step / budget.steps))],
-    )
-    trainer.fit(module, datamodule=data)
-    return FittedClassifier(module.network, data, dict(module.curves))
+    data = CropBatches(job, settings.size, settings.validation_count, device)
+    module = ClassifierModule(settings, data, watch)
+    module.run_to_the_end()
+    return FittedClassifier(module.network, data, module.curves)
 
 
 def load_classifier(settings: Classifier, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:

@@ -1,6 +1,8 @@
 """The trainer's settings, and what they come to on this machine."""
 
+import ctypes
 import math
+import platform
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +12,7 @@ import torch
 from pydantic import PositiveInt
 
 from urine_lab.errors import UserError
-from urine_lab.settings import Settings
+from urine_lab.settings import Seconds, Settings
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
 GIB = 2**30
@@ -22,6 +24,7 @@ BYTES_FOR_A_WORKER = 3 * GIB // 2
 class Training(Settings):
     steps: PositiveInt | None
     epochs: PositiveInt | None
+    max_time: Seconds | None
     micro_batch: PositiveInt | None
     precision: Precision | None
     accelerator: Literal["auto", "cpu", "gpu"]
@@ -60,3 +63,11 @@ class Training(Settings):
 class Slot:
     device: str
     threads: int
+
+
+def keep_freed_memory() -> None:
+    """Left alone, glibc returns each step's activations to the system, and getting them back takes a quarter of it."""
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
+        libc.mallopt(trim_threshold, GIB)
+        libc.mallopt(mmap_threshold, 32 * 2**20)

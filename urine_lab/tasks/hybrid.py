@@ -13,7 +13,7 @@ from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
 from urine_lab.features.blocks import Block, ImageBlock, Network, Size, Texture
 from urine_lab.features.extraction import Extraction, View
-from urine_lab.tasks.base import Fitted, Job, Particles, Task
+from urine_lab.tasks.base import Fitted, Job, Particles, Task, Watch
 from urine_lab.tasks.hardware import Training
 
 
@@ -58,7 +58,7 @@ class Hybrid(Task):
         return idle
 
     def check(self, policy: Policy, training: Training) -> None:
-        for option in ("steps", "epochs", "micro_batch", "precision"):
+        for option in ("steps", "epochs", "max_time", "micro_batch", "precision"):
             if getattr(training, option):
                 raise UserError(
                     f"trainer.{option} does not apply to a hybrid model, which is fitted once. Leave it out."
@@ -66,11 +66,11 @@ class Hybrid(Task):
         if policy.n_images:
             raise UserError("aug.n_images does not apply to a hybrid model. Set model.views, the copies of each crop.")
 
-    def training_views(self, job: Job) -> list[View | None]:
+    def training_views(self, job: Job[Crops]) -> list[View | None]:
         """The plain crops, then the augmented copies."""
         return [None, *(View(job.policy, job.seed, number) for number in range(self.views) if job.policy.use)]
 
-    def prepare(self, job: Job, device: str) -> None:
+    def prepare(self, job: Job[Crops], device: str) -> None:
         from urine_lab.models.estimators import make_estimator
 
         make_estimator(self.classifier, self.classifiers[self.classifier], job.split_seed)
@@ -78,11 +78,11 @@ class Hybrid(Task):
             if isinstance(block, ImageBlock):
                 for view in self.training_views(job):
                     title = f"Features: {name}" + (f", view {view.number + 1}" if view else "")
-                    Extraction(block, view, job.crops, job.cache).complete(device, title)
+                    Extraction(block, view, job.data, job.cache).complete(device, title)
             else:
-                extents_of(job.crops)
+                extents_of(job.data)
 
-    def fit(self, job: Job, device: str, on_progress: Callable[[float], None]) -> Fitted:
+    def fit(self, job: Job[Crops], device: str, watch: Watch) -> Fitted:
         from urine_lab.tasks.hybrid_module import fit_hybrid
 
         return fit_hybrid(self, job)

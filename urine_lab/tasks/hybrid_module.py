@@ -10,13 +10,14 @@ import torch
 from pytorch_lightning import LightningModule
 from sklearn.preprocessing import StandardScaler
 
+from urine_lab.data.crops import Crops
 from urine_lab.errors import UserError
 from urine_lab.features.blocks import Block, ImageBlock, Size
 from urine_lab.features.extraction import Extraction, View
 from urine_lab.features.mrmr import MRMR
 from urine_lab.models.estimators import TRUSTED_TYPES, class_scores, make_estimator
 from urine_lab.models.weights import load_weights, save_weights
-from urine_lab.storage import array_digest, atomic, digest
+from urine_lab.storage import array_digest, cached, digest
 from urine_lab.tasks.base import Curves, Job, Particles
 from urine_lab.tasks.hybrid import Hybrid, extents_of
 from urine_lab.tasks.lightning import quiet_trainer
@@ -66,17 +67,18 @@ class HybridModule(LightningModule):
         assert self.cache is not None
         # Named by the very rows that it is fitted on, so that only the same training set can reuse it.
         name = digest(block.keep, self.settings.criterion, array_digest(features), array_digest(targets))
-        saved = self.cache / "selections" / f"{name}.npy"
-        if not saved.exists():
-            with atomic(saved) as scratch:
-                np.save(scratch, MRMR(block.keep, self.settings.criterion).fit(features, targets).get_support(True))
-        return np.load(saved)
+        selector = MRMR(block.keep, self.settings.criterion)
+        return cached(
+            self.cache / "selections" / f"{name}.npy",
+            lambda scratch: np.save(scratch, selector.fit(features, targets).get_support(True)),
+            np.load,
+        )
 
 
 @dataclass(frozen=True)
 class FittedHybrid:
     module: HybridModule
-    job: Job
+    job: Job[Crops]
     curves: Curves = field(default_factory=dict)
 
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -96,19 +98,19 @@ def _extractors(settings: Hybrid, *, load: bool) -> torch.nn.ModuleDict:
     return torch.nn.ModuleDict({name: block.extractor(load=load) for name, block in blocks.items()})
 
 
-def _cached_features(settings: Hybrid, job: Job, rows: np.ndarray, views: list[View | None]) -> Features:
+def _cached_features(settings: Hybrid, job: Job[Crops], rows: np.ndarray, views: list[View | None]) -> Features:
     def read(block: Block, view: View | None) -> np.ndarray:
         if isinstance(block, ImageBlock):
-            return Extraction(block, view, job.crops, job.cache).read(rows)
-        return Size.measure(extents_of(job.crops)[rows])
+            return Extraction(block, view, job.data, job.cache).read(rows)
+        return Size.measure(extents_of(job.data)[rows])
 
     return {name: np.vstack([read(block, view) for view in views]) for name, block in settings.active.items()}
 
 
-def fit_hybrid(settings: Hybrid, job: Job) -> FittedHybrid:
+def fit_hybrid(settings: Hybrid, job: Job[Crops]) -> FittedHybrid:
     views = settings.training_views(job)
-    batch = _cached_features(settings, job, job.train, views), np.tile(job.crops.targets[job.train], len(views))
-    module = HybridModule(settings, len(job.crops.trained_classes), job.split_seed, job.cache)
+    batch = _cached_features(settings, job, job.train, views), np.tile(job.data.targets[job.train], len(views))
+    module = HybridModule(settings, len(job.data.trained_classes), job.split_seed, job.cache)
     quiet_trainer("cpu", max_epochs=1).fit(module, iter([batch]))
     return FittedHybrid(module, job)
 

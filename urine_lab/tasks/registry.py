@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from urine_lab.tasks.classifier import Classifier
+from urine_lab.tasks.detector import Detector
 from urine_lab.tasks.hybrid import Hybrid
 
-AnyTask = Annotated[Classifier | Hybrid, Field(discriminator="task")]
+AnyTask = Annotated[Classifier | Detector | Hybrid, Field(discriminator="task")]

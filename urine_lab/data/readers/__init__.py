@@ -4,8 +4,10 @@ from pathlib import Path
 
 from urine_lab.data.images import is_image, list_files
 from urine_lab.data.readers.box_csv import read_box_csv
+from urine_lab.data.readers.coco import read_coco
 from urine_lab.data.readers.folders import read_folders
 from urine_lab.data.readers.reading import Reading
+from urine_lab.data.readers.voc import read_voc
 from urine_lab.data.readers.yolo import read_yolo
 from urine_lab.errors import UserError
 
@@ -13,11 +15,15 @@ from urine_lab.errors import UserError
 READERS = {
     "yolo": (read_yolo, "YOLO labels with a YAML file or classes.txt that names the classes"),
     "box_csv": (read_box_csv, "a CSV file with the columns image, xmin, ymin, xmax, ymax and label"),
+    "voc": (read_voc, "a Pascal VOC file named like each photo"),
+    "coco": (read_coco, "a COCO JSON file"),
     "folders": (read_folders, "a folder of images for each class"),
 }
 
 
 def read(root: Path, layout: str) -> Reading:
+    if layout != "auto" and layout not in READERS:
+        raise UserError(f"dataset.format={layout}: choose auto, {', '.join(READERS)}.")
     files = list_files(root)
     if not any(map(is_image, files)):
         raise UserError(f"{root} holds no images (JPEG, PNG, BMP, TIFF or WebP). Check dataset.root.")

@@ -1,10 +1,13 @@
-"""What a reader hands over."""
+"""What a reader hands over, and what several readers need."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.data.sheets import check_size
 from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError, some
 
 OBJECT_COLUMNS = ["image", "label", *CORNERS]
 _PARTITION_NAMES = {
@@ -18,13 +21,27 @@ _PARTITION_NAMES = {
 class Reading:
     images: list[str]  # every image file, labelled or not
     partitions: dict[str, str]  # the labelled ones, each with its published partition or ""
-    objects: pd.DataFrame
+    objects: pd.DataFrame  # OBJECT_COLUMNS, and `ignored` where the format can say so
     boxed: bool
     relative: bool  # whether corners are fractions of the image's sides
     folder_groups: dict[str, str] = field(default_factory=dict)
+    declared_sizes: dict[str, tuple[float, float]] = field(default_factory=dict)  # by the label files
     notes: list[str] = field(default_factory=list)
 
 
 def partition_named(*words: str) -> str:
     """The partition that the first fitting word names, or ""."""
     return next((_PARTITION_NAMES[word] for word in map(str.lower, words) if word in _PARTITION_NAMES), "")
+
+
+def label_text(path: Path) -> str:
+    check_size(path)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise UserError(f"Cannot read {path} ({error}). Save it in UTF-8.") from error
+
+
+def orphans_note(label_files: list[str]) -> list[str]:
+    text = f"Left out {len(label_files)} label files without an image: {some(sorted(label_files))}."
+    return [text] if label_files else []

@@ -9,8 +9,8 @@ import pandas as pd
 import yaml
 
 from urine_lab.data.images import is_image
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_named
-from urine_lab.errors import UserError, some
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, orphans_note, partition_named
+from urine_lab.errors import UserError
 
 _NAME_LISTS = ("classes.txt", "obj.names")
 
@@ -35,7 +35,7 @@ def read_yolo(root: Path, files: list[str]) -> Reading | None:
         pd.DataFrame(objects, columns=OBJECT_COLUMNS),
         boxed=True,
         relative=True,
-        notes=[f"Left out {len(orphans)} label files without an image: {some(sorted(orphans))}."] * bool(orphans),
+        notes=orphans_note(orphans),
     )
 
 
@@ -44,24 +44,17 @@ def _pairing_key(name: str) -> tuple[str, ...]:
     return *(folder for folder in folders if folder not in ("images", "labels")), stem
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError as error:
-        raise UserError(f"Cannot read {path} ({error}). Save it in UTF-8.") from error
-
-
 def _class_names(root: Path, files: list[str]) -> dict[str, str]:
     for name in sorted(files, key=lambda name: name.count("/")):
         if name.lower().endswith((".yaml", ".yml")):
             try:
                 # The base loader keeps a class called `no` or `01` as text.
-                content = yaml.load(_text(root / name), yaml.BaseLoader)
+                content = yaml.load(label_text(root / name), yaml.BaseLoader)
             except yaml.YAMLError as error:
                 raise UserError(f"{root / name} is not valid YAML; correct it. {error}") from error
             names = content.get("names") if isinstance(content, dict) else None
         elif os.path.basename(name).lower() in _NAME_LISTS:
-            names = [line.strip() for line in _text(root / name).splitlines() if line.strip()]
+            names = [line.strip() for line in label_text(root / name).splitlines() if line.strip()]
         else:
             continue
         if names:
@@ -70,7 +63,7 @@ def _class_names(root: Path, files: list[str]) -> dict[str, str]:
 
 
 def _boxes(path: Path, classes: dict[str, str]) -> Iterator[tuple[str, float, float, float, float]]:
-    for number, line in enumerate(_text(path).splitlines(), start=1):
+    for number, line in enumerate(label_text(path).splitlines(), start=1):
         if not line.strip():
             continue
         try:

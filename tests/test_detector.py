@@ -1,0 +1,112 @@
+"""The detector, trained."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CLASSES, DEVICES, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, planned_run, runs_of, train
+from PIL import Image
+from services import browser_page, mirrored
+
+from urine_lab.bundle import Bundle
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError
+from urine_lab.tasks.base import Watch
+from urine_lab.tracking import store_uri
+
+pytestmark = pytest.mark.xdist_group("detector")
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data") / "photos"
+    boxes = draw_photos(root, 24)
+    sheet = pd.DataFrame({"file": boxes["image"], "patient": boxes["image"].str.split("_").str[0], "pixel size": 0.5})
+    sheet.to_csv(root.parent / "patients.csv", index=False)
+    return root
+
+
+@pytest.fixture(scope="module")
+def data(root):
+    return [*custom(root), f"dataset.metadata='{root.parent}/patients.csv'"]
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def trained(request, tmp_path_factory, data):
+    return train(tmp_path_factory.mktemp("work"), *data, *TINY_DETECTOR, "trainer.steps=250", device=request.param)
+
+
+def test_it_learns_and_its_bundle_repeats_its_detections(trained, root):
+    record, folder = trained
+    assert record.metrics["test_map50"] > 0.9 and record.metrics["ms_per_image"] > 0
+    bundle, predictions = Bundle(folder / "model"), pd.read_csv(folder / "predictions.csv")
+    for image, rows in predictions[predictions["outcome"] != "missed"].groupby("image"):
+        kept = rows[rows["score"] >= rows["label"].map(record.thresholds)]
+        again = bundle.detect(root / image)
+        assert list(again["label"]) == list(kept["label"])
+        np.testing.assert_allclose(again[[*CORNERS, "score"]], kept[[*CORNERS, "score"]], atol=0.01)
+    assert {path.suffix for path in (folder / "model").iterdir()} == {".json", ".safetensors"}
+    with pytest.raises(UserError, match="is a detector"):
+        bundle.classify(root / image)
+
+
+@pytest.mark.parametrize("magnified", [1, 2])
+def test_a_large_crowded_photo_gets_one_box_for_each_particle(trained, magnified):
+    rng = np.random.default_rng(1)
+    photo, centres = Image.fromarray(rng.integers(190, 210, (1100, 2300, 3), dtype=np.uint8)), []
+    for top in range(20, 1050, 70):
+        for left in range(20, 2250, 60):
+            draw_shape(photo, CLASSES[len(centres) % 3], [left, top, left + 30, top + 30])
+            centres.append((left + 15, top + 15))
+    photo = photo.resize((2300 * magnified, 1100 * magnified))
+    found = Bundle(trained[1] / "model").detect(photo, pixel_size=0.5 / magnified)
+    middles = found[CORNERS].to_numpy().reshape(-1, 2, 2).mean(axis=1) / magnified
+    near = np.linalg.norm(middles[:, None] - centres, axis=2) < 15
+    assert len(centres) > 500 and near.sum(axis=0).max() == 1
+    assert len(found) == near.sum() > 0.95 * len(centres)
+
+
+def test_the_papers_network_overfits_a_few_small_images(tmp_path, data):
+    run = planned_run(tmp_path, *data, "experiment=li2020", "aug=none", "model.batch_size=2", "trainer.steps=60")
+    few = run.job.train[:2]
+    # Halved, to spare time; the network, anchors, loss and optimiser are the paper's.
+    task = run.task.model_copy(update={"object_size": 19, "anchor_size": 16, "validations": 4})
+    fitted = task.fit(replace(run.job, train=few, val=few), DEVICES[-1], Watch())
+    precisions = fitted.score_rows(few).average_precisions()[:, 0]
+    assert precisions.mean() == pytest.approx(max(score for _, score in fitted.curves["val_map50"]))
+    assert precisions.mean() > 0.95
+
+
+def test_an_augmentation_study_fits_into_its_time_and_is_reported(tmp_path, root, data):
+    named = "dataset.labels={disc:'<script>',ring:'=1+1'}"
+    study = ["run", "-m", *data, named, *TINY_DETECTOR, "aug=exclude_one", "aug.use=[zoom,noise]", "split.index=0,1"]
+    output = cli(tmp_path, *study, "trainer.max_time=6s", "study=s")
+    folder, runs = tmp_path / "outputs/s", runs_of(tmp_path / "outputs/s")
+    assert list(runs["arm"].unique()) == ["all", "without_zoom", "without_noise"] and len(runs) == 6
+    assert runs.filter(regex="^(val|test)_(map|map50|li2020_score|count_error)$").notna().sum(axis=None) == 48
+    steps = {json.loads(path.read_text())["identity"]["budget"]["steps"] for path in folder.glob("runs/*/record.json")}
+    assert steps == {int(re.search(r"(\d+) steps each", output)[1])}
+    assert "0 to do" in cli(tmp_path, *study, "trainer.max_time=6s", "study=s")
+
+    medians = pd.DataFrame(
+        json.loads((folder / "runs" / run / "record.json").read_text())["thresholds"]
+        for run in runs["run_id"][runs["arm"] == "all"]
+    ).median()
+    assert Bundle(folder).manifest.thresholds == pytest.approx(medians.to_dict())
+    assert sum("test_map50" in run.data.metrics for run in mirrored(store_uri(tmp_path))[1]) == 6
+    assert {path.stem for path in folder.glob("figures/*.svg")} >= {"precision_recall", "confusion", "counts"}
+    with browser_page() as page:
+        page.goto((folder / "report.html").as_uri())
+        assert page.locator("script").count() == 0
+        assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
+        assert all(text in page.inner_text("body") for text in ("<script>", "mAP50", "Best photos", "Split by patient"))
+
+
+def test_a_single_run_on_synthetic_fields_needs_no_data_and_has_an_interval(tmp_path):
+    output = cli(tmp_path, "run", *TINY_DETECTOR, "trainer.steps=100", "dataset.score_on=coarse", "study=s")
+    (run,) = runs_of(tmp_path / "outputs/s").to_dict("records")
+    assert run["synthetic"] and run["split_level"] == "specimen" and run["test_map50"] > 0.05
+    assert f"Test mAP50: {run['test_map50']:.3f} (95% interval" in output

@@ -1,0 +1,153 @@
+"""Whatever goes wrong: a clear message, no finished run lost, no half-finished one counted, nothing left running."""
+
+import errno
+import resource
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+from helpers import TINY, TINY_DETECTOR, cli, command, custom, draw_photos, planned_run, runs_of, train
+from services import family, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
+
+from urine_lab.runner import execute
+from urine_lab.tasks import descent_module
+from urine_lab.tasks.base import Watch
+from urine_lab.tracking import store_uri
+
+pytestmark = pytest.mark.xdist_group("faults")
+METRICS = ["arm", "split", "val_loss", "test_loss", "run_id"]
+
+
+@pytest.fixture(scope="module")
+def grid(shapes):
+    return ["run", "-m", *custom(shapes), *TINY, "aug=all,none", "split.index=0,1,2", "study=s"]
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory, grid):
+    workdir = tmp_path_factory.mktemp("clean")
+    cli(workdir, *grid)
+    return workdir
+
+
+def assert_as_clean(workdir, clean):
+    ours, theirs = (runs_of(place / "outputs/s")[METRICS] for place in (workdir, clean))
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
+@pytest.mark.parametrize("model", ["classifier", "detector"])
+def test_a_run_resumes_from_its_checkpoint_with_the_same_result(tmp_path, monkeypatch, model):
+    draw_photos(tmp_path / "photos")
+    own = [*TINY, "model.dropout=0.3"] if model == "classifier" else [*TINY_DETECTOR, "model.keep=best"]
+    overrides = [*custom(tmp_path / "photos"), "dataset.independent=true", *own, "trainer.steps=30", "trainer=cpu"]
+    monkeypatch.setattr(descent_module, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("urine_lab.tasks.stages.MOST_STEPS_IN_A_STAGE", 3)
+    unbroken, unbroken_folder = train(tmp_path, *overrides)
+    run, folder = planned_run(tmp_path, *overrides), tmp_path / "broken"
+
+    def first_step_before(stop):
+        done = []
+
+        def note(fraction):
+            done.append(round(30 * fraction))
+            if done[-1] == stop:
+                raise ValueError("the plug was pulled")
+
+        record = execute(run, folder, watch=Watch(note))
+        assert (record.status == "failed") == (stop <= 30)
+        return done[0], record
+
+    assert first_step_before(5)[0] == 1
+    (checkpoint,) = folder.glob("*.ckpt")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+    assert [first_step_before(stop)[0] for stop in (11, 20)] == [1, 10]
+    start, resumed = first_step_before(99)
+    assert start == 19 and resumed.curves == unbroken.curves and not checkpoint.exists()
+    assert (folder / "predictions.csv").read_text() == (unbroken_folder / "predictions.csv").read_text()
+
+
+def test_running_out_of_memory_fails_the_run_with_advice(tmp_path, shapes):
+    run = planned_run(tmp_path, *custom(shapes), *TINY, f"model.hidden=[{10**14}]", "trainer=cpu")
+    assert execute(run, tmp_path / "run").error.startswith("Out of memory: lower trainer.workers")
+
+
+def test_a_killed_worker_is_replaced_and_its_run_done_again(tmp_path, grid, clean):
+    with started(tmp_path, *grid, "trainer.workers=4") as study:
+        workers = wait_for(lambda: [process for process in family(study)[1:] if process.ppid() != study.pid])
+        workers[0].kill()
+        assert study.wait() == 0, study.said()
+    assert "A worker died (exit code -9)" in study.said()
+    assert_as_clean(tmp_path, clean)
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 7
+
+
+def test_files_that_are_cut_short_are_made_again(tmp_path, grid, clean):
+    for name in ("outputs", ".cache"):
+        shutil.copytree(clean / name, tmp_path / name)
+    first, second, *_ = (tmp_path / "outputs/s/runs").iterdir()
+    patterns = (".cache/crops/*", ".cache/images/*", "outputs/s/plan/*.parquet", "outputs/s/model/weights.*")
+    for path in [first / "record.json", second / "predictions.csv", *(p for g in patterns for p in tmp_path.glob(g))]:
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    output = cli(tmp_path, *grid)
+    assert "record.json is damaged" in output and "2 to do" in output and "Refitting" in output
+    assert_as_clean(tmp_path, clean)
+
+    (tmp_path / "outputs/s/study.json").write_text('{"format_ver')
+    assert "0 to do" in cli(tmp_path, *grid)
+    assert_as_clean(tmp_path, clean)
+
+
+def test_truncated_features_are_extracted_again(tmp_path, shapes):
+    hybrid = ["model=hybrid_paper", "model.blocks.network=null", "model.blocks.lbp.size=32", "model.blocks.lbp.keep=9"]
+    before, _ = train(tmp_path, *custom(shapes), *hybrid)
+    cut = [*tmp_path.glob(".cache/features/*/*"), *tmp_path.glob(".cache/selections/*")]
+    for path in cut:
+        path.write_bytes(path.read_bytes()[:150])
+    shutil.rmtree(tmp_path / before.id)
+    assert len(cut) == 2 and train(tmp_path, *custom(shapes), *hybrid)[0].metrics == before.metrics
+
+
+def test_a_disk_without_room_stops_the_study_and_loses_nothing(tmp_path, grid, clean):
+    shutil.copytree(clean / ".cache", tmp_path / ".cache")
+
+    def leave_room_for_records_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    shutil.copytree(clean / "outputs", tmp_path / "outputs", ignore=shutil.ignore_patterns("runs", "model"))
+    output = cli(tmp_path, *grid, succeeds=False, preexec_fn=leave_room_for_records_only)
+    assert f"Errno {errno.EFBIG}" in output and "outputs/s/model" in output and "finished runs are kept" in output
+    assert not list(tmp_path.rglob("*.partial*"))
+    assert "0 to do" in cli(tmp_path, *grid)
+    assert_as_clean(tmp_path, clean)
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 7
+
+
+def test_a_tracking_server_may_go_away_and_come_back(tmp_path, grid, clean):
+    port, home = free_port(), tmp_path / "server"
+    shutil.copytree(clean / "mlruns", home / "mlruns")
+    with ExitStack() as held:
+        with mlflow_server(home, port) as url:
+            study = held.enter_context(started(tmp_path, *grid, "seed=range(200)", f"tracking.uri={url}"))
+            wait_for(lambda: len(statuses(url)) > 7 + 2)
+        wait_for(lambda: "MLflow at tracking.uri failed" in study.said())
+        with mlflow_server(home, port):
+            wait_for(lambda: "is back" in study.said())
+            done = len(list(tmp_path.glob("outputs/s/runs/*/record.json")))
+            wait_for(lambda: statuses(url).count("FINISHED") >= 7 + done)
+            kill(study)
+            assert "RUNNING" in statuses(url)
+
+            # Other settings under the same name make a new experiment, and close the old one.
+            cli(tmp_path, *grid, f"tracking.uri={url}")
+            runs = mirrored(url)[1]
+    assert "RUNNING" not in {run.info.status for run in runs}
+    assert len({(run.info.experiment_id, run.info.run_name) for run in runs}) == len(runs)
+
+
+def test_four_studies_at_once_share_one_new_store(tmp_path, grid):
+    small = [*grid, "split.index=0,1", "trainer.workers=1", "trainer.steps=2"]
+    studies = [subprocess.Popen(command(*small, f"study=s{n}", f"seed={n}"), cwd=tmp_path) for n in range(4)]
+    assert [study.wait() for study in studies] == [0] * 4
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 4 * 5

@@ -1,0 +1,190 @@
+"""Searches through the real command line, with a real Optuna store."""
+
+import json
+import re
+import shutil
+
+import optuna
+import pandas as pd
+import pytest
+from helpers import TINY, TINY_DETECTOR, candidates, cli, custom, draw_class_folders, draw_photos, plan, runs_of
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from services import browser_page, kill, mirrored, started, statuses, wait_for
+
+from urine_lab.bundle import Bundle
+from urine_lab.errors import UserError
+from urine_lab.storage import digest
+from urine_lab.tracking import store_uri
+
+pytestmark = pytest.mark.xdist_group("search")
+
+
+@pytest.fixture(scope="module")
+def arguments(tmp_path_factory):
+    root = draw_class_folders(tmp_path_factory.mktemp("data") / "shapes", groups=10, mislabelled=0.2)
+    space = ["model.lr=tag(log,interval(1e-6,3e-3))", "model.dropout=0,0.2", "search.pruner.n_startup_trials=1"]
+    return [
+        "run",
+        "-m",
+        "search=custom",
+        *custom(root),
+        *TINY,
+        *space,
+        "search.folds=2",
+        "search.n_trials=8",
+        "study=s",
+    ]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, arguments):
+    workdir = tmp_path_factory.mktemp("work 100%")
+    return workdir, workdir / "outputs/s", cli(workdir, *arguments)
+
+
+def stored_trials(url):
+    return optuna.load_study(study_name=None, storage=url).trials
+
+
+def test_trials_average_their_folds_and_never_see_a_test_group(finished):
+    _, folder, _ = finished
+    trials, runs, splits = (pd.read_csv(folder / f"{name}.csv") for name in ("trials", "runs", "splits"))
+    assert list(trials["trial"]) == list(range(8)) and set(trials["status"]) == {"finished", "pruned"}
+    assert trials.loc[0, ["model.lr", "model.dropout", "status"]].tolist() == [0.002, 0, "finished"]
+    tested = set(splits["group"][splits["split_0"] == "test"])
+
+    for trial in trials[trials["status"] == "finished"].itertuples():
+        folds = runs[runs["arm"] == f"trial {trial.trial}"]
+        assert trial.val_balanced_accuracy == pytest.approx(folds["val_balanced_accuracy"].mean())
+        assert folds["test_accuracy"].isna().all()
+        first, second = (
+            set(pd.read_csv(folder / "runs" / run / "predictions.csv")["group"]) for run in folds["run_id"]
+        )
+        assert not first & second and first | second == set(splits["group"]) - tested
+    assert not set(Bundle(folder).manifest.trained_groups) & set(map(digest, tested))
+
+
+def test_the_winner_is_tested_beside_the_default_and_run_py_takes_it(finished, tmp_path):
+    _, folder, output = finished
+    trials, tested = pd.read_csv(folder / "trials.csv"), runs_of(folder).dropna(subset="test_accuracy")
+    best = trials["val_balanced_accuracy"].where(trials["status"] == "finished").idxmax()
+    assert list(tested["arm"]) == ["default", f"winner (trial {best})"]
+    assert f"on groups that no trial saw: {tested['test_balanced_accuracy'].iloc[1]:.3f}" in output
+
+    cli(tmp_path, "run", "-cd", folder, "experiment=winner", "study=again")
+    assert list(runs_of(tmp_path / "outputs/again")["run_id"]) == [tested["run_id"].iloc[1]]
+
+
+def test_the_winner_on_other_splits_is_marked_leaky_and_groups_can_still_be_changed(finished, tmp_path):
+    def planned(*overrides):
+        return plan(tmp_path, f"hydra.searchpath=['file://{finished[1]}']", "experiment=winner", *overrides)
+
+    (own,) = planned("aug=exclude_one").study.comparisons
+    assert (len(own.arms), own.splits, own.leaky) == (12, [0], False)
+    assert "a search chose these settings" in planned("split=repeated").study.comparisons[0].protocol
+
+
+def test_mlflow_and_the_page_show_the_search(finished):
+    workdir, folder, _ = finished
+    client, runs = mirrored(store_uri(workdir))
+    by_name = {run.info.run_name: run for run in runs}
+    trials = pd.read_csv(folder / "trials.csv")
+    assert len(runs) == 8 + 2 + 1 and "RUNNING" not in statuses(store_uri(workdir))
+    assert [by_name[f"trial {number}"].data.tags["status"] for number in range(8)] == list(trials["status"])
+    parent = by_name["s"].info.run_id
+    assert len(client.get_metric_history(parent, "search/best")) == (trials["status"] == "finished").sum()
+    pictures = {f"figures/search_{name}.svg" for name in ("history", "importances", "coordinates")}
+    assert pictures <= {item.path for item in client.list_artifacts(parent, "figures")}
+    with browser_page() as page:
+        page.goto((folder / "report.html").as_uri())
+        assert "8 of 8 trials ended" in page.inner_text("body") and "0 (default)" in page.inner_text("body")
+        assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
+
+
+def test_n_trials_is_a_total(finished, arguments, tmp_path):
+    shutil.copytree(finished[0] / "outputs", tmp_path / "outputs")
+    assert "8 ended" in cli(tmp_path, *arguments, "search.n_trials=9")
+    trials = stored_trials(f"sqlite:///{tmp_path}/outputs/s/optuna.db")
+    assert len({trial.params["model.lr"] for trial in trials}) == len(trials) == 9
+
+
+def test_a_killed_search_ends_with_exactly_its_trials_in_any_storage(arguments, tmp_path):
+    url, ended = f"sqlite:///{tmp_path}/elsewhere.db", tmp_path / "outputs/s/trials.json"
+    with started(tmp_path, *arguments, f"search.storage={url}") as search:
+        wait_for(lambda: ended.exists() and len(json.loads(ended.read_text())["trials"]) >= 3)
+        kill(search)
+    assert "RUNNING" in [trial.state.name for trial in stored_trials(url)]
+    assert "Nothing has been tested" in (
+        cli(tmp_path, "report", "outputs/s") and ended.with_name("report.html").read_text()
+    )
+
+    cli(tmp_path, *arguments, f"search.storage={url}")
+    assert [trial.state.name in ("COMPLETE", "PRUNED") for trial in stored_trials(url)] == [True] * 8
+    assert len(statuses(store_uri(tmp_path))) == 11 and "RUNNING" not in statuses(store_uri(tmp_path))
+
+
+def test_a_failed_trial_ends_nothing_and_two_objectives_give_a_front(tmp_path, shapes):
+    grid = ["model.lr=0.002,1e30", "model.size=32,64", "search.sampler._target_=optuna.samplers.RandomSampler"]
+    limits = ["search.n_trials=7", "search.folds=2", "search.second_objective=ms_per_image"]
+    output = cli(tmp_path, "run", "-m", "search=custom", *custom(shapes), *TINY, *grid, *limits, "study=s")
+    trials = pd.read_csv(tmp_path / "outputs/s/trials.csv")
+    assert "failed: FloatingPointError" in output
+    assert list(trials["status"] == "failed") == list(trials["model.lr"] > 1)
+    assert (
+        trials["pareto"][trials["ms_per_image"].idxmin()] and trials["pareto"][trials["val_balanced_accuracy"].idxmax()]
+    )
+    assert (tmp_path / "outputs/s/figures/search_front.svg").exists()
+
+
+@pytest.mark.parametrize("name", ["hybrid", "retinanet"])
+def test_the_other_models_are_searched_and_a_time_limit_stops_it(tmp_path, name):
+    draw_photos(tmp_path / "photos")
+    small = [*TINY_DETECTOR, "trainer.steps=10"] if name == "retinanet" else ["model.blocks.network.size=28"]
+    data = [*custom(tmp_path / "photos"), "dataset.independent=true", "study=s"]
+    cli(tmp_path, "run", "-m", f"search={name}", *data, *small, "search.max_time=1s", "search.n_trials=500")
+    trials = pd.read_csv(tmp_path / "outputs/s/trials.csv")
+    assert len(trials) < 20 and trials["status"][0] == "finished"
+    assert Bundle(tmp_path / "outputs/s").detects == (name == "retinanet")
+
+
+def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
+    given = ["model.lr=tag(log,interval(0.01,0.1))", "model.dropout=0.1", "model.batch_size=range(8,32,8)"]
+    given += ["model.hidden=choice([],[64])", "model.min_steps=int(interval(50,200))", "aug=all,none"]
+    search = candidates(tmp_path, *custom(shapes), "search=classifier", *given)
+    space = {dimension.key: dimension.distribution for dimension in search.space}
+    assert "model.dropout" not in space and "model.size" in space
+    assert space["model.lr"] == FloatDistribution(0.01, 0.1, log=True)
+    assert space["model.batch_size"] == IntDistribution(8, 24, step=8)
+    assert space["model.min_steps"] == IntDistribution(50, 200)
+    assert space["model.hidden"] == CategoricalDistribution(["[]", "[64]"])
+    chosen = search.variant({"model.hidden": "[64]", "aug": "none"}).config
+    assert (chosen.model.hidden, chosen.aug.use, chosen.model.dropout, chosen.model.lr) == ((64,), (), 0.1, 0.002)
+
+
+@pytest.mark.parametrize("name", ["classifier", "augmentation"])
+def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
+    search = candidates(tmp_path, *custom(shapes), f"search={name}")
+    assert all(dimension.holds(search.defaults[dimension.key]) for dimension in search.space)
+    if name == "augmentation":
+        assert sum(key.endswith(".probability") for key in search.defaults) == 11
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("split.index=0,1", "split.index cannot be searched"),
+        ("seed=range(5)", "seed cannot be searched"),
+        ("dataset.margin=interval(0,1)", "dataset.margin cannot be searched"),
+        ("model.lrr=interval(0,1)", "no option model.lrr"),
+        ("model.dropout=interval(0,2)", "model.dropout=2"),
+        ("model.lr=tag(log,interval(0,1))", "not a range that can be searched"),
+        ("aug.operations.noise.probability=interval(0,1)", "noise is not in aug.use"),
+        ("aug=exclude_one", "describe a grid"),
+        ("split=random", "leaks"),
+        ("search.folds=500", "groups are left"),
+        ("search=custom", "nothing to vary"),
+    ],
+)
+def test_a_faulty_search_is_refused_before_training(tmp_path, shapes, overrides, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        candidates(tmp_path, *custom(shapes), "search=classifier", overrides)

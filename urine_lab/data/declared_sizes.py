@@ -1,0 +1,54 @@
+"""Label files that state another size than their photo has. The decoded photo is the truth."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import ExifTags, Image
+
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError, some
+
+# The EXIF orientations that swap the axes, and whether each then mirrors x and y.
+_MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
+
+
+def reconcile_sizes(
+    root: Path, declared: dict[str, tuple[float, float]], images: pd.DataFrame, objects: pd.DataFrame, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The images and objects that can be used."""
+    objects = objects.astype(dict.fromkeys(CORNERS, float))
+    turned: list[str] = []
+    kept: list[tuple[str, str]] = []
+    unusable: list[tuple[str, str]] = []
+    sizes = dict(zip(images.index, images[["width", "height"]].itertuples(index=False, name=None), strict=True))
+    for name, stated in declared.items():
+        size = sizes[name]
+        if stated == size or not (stated[0] > 0 and stated[1] > 0):
+            continue
+        own = objects["image"] == name
+        corners = objects.loc[own, CORNERS].to_numpy().reshape(-1, 2, 2)
+        with Image.open(root / name) as file:
+            mirrors = _MIRRORS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+        if mirrors and stated == size[::-1]:
+            swapped = corners[..., ::-1]
+            objects.loc[own, CORNERS] = np.where(mirrors, np.array(size) - swapped, swapped).reshape(-1, 4)
+            turned.append(name)
+        else:
+            # With the same proportions, the photo may have been resized after labelling.
+            resized = abs(stated[0] / stated[1] * size[1] - size[0]) <= 1
+            fits = not resized and (corners <= np.array(size) + 1).all()
+            (kept if fits else unusable).append(
+                (name, f"{name} is {size[0]}x{size[1]}, not {stated[0]:g}x{stated[1]:g}")
+            )
+
+    if turned:
+        notes.append(f"Turned the boxes of {len(turned)} photos, drawn without their EXIF rotation: {some(turned)}.")
+    for conflicts, outcome in ((kept, "Check the boxes of"), (unusable, "Left out, as their boxes may not fit,")):
+        if conflicts:
+            details = some((text for _, text in conflicts), 3)
+            notes.append(f"{outcome} {len(conflicts)} photos whose label file states another size: {details}.")
+    if len(unusable) == len(images):
+        raise UserError(f"{root}: {notes[-1]} Use the photos that were labelled, or correct the sizes.")
+    dropped = [name for name, _ in unusable]
+    return images.drop(dropped), objects[~objects["image"].isin(dropped)]

@@ -1,0 +1,67 @@
+"""What crops and whole photos have in common: rows to split, and labels at two levels."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import pandas as pd
+
+from urine_lab.data.source import Source
+from urine_lab.errors import UserError, some
+
+Unit = Literal["crop", "photo"]
+
+
+@dataclass(frozen=True)
+class Samples(ABC):
+    """`rows` has a row for each thing that a split places, with its `image`, `digest`, `group` and `pixel_size`."""
+
+    unit: ClassVar[Unit]
+    root: Path
+    rows: pd.DataFrame
+    level: str
+    notes: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def particles(self) -> pd.DataFrame:
+        """The usable objects: corners, their image's columns, and the labels `label` (fine), `trained`, `scored`."""
+
+    @cached_property
+    @abstractmethod
+    def digest(self) -> str:
+        """Changes with any pixel, box, scale, label or group."""
+
+    @cached_property
+    def trained_classes(self) -> list[str]:
+        return sorted(self.particles["trained"].unique())
+
+    @cached_property
+    def scored_classes(self) -> list[str]:
+        return sorted(self.particles["scored"].unique())
+
+    @cached_property
+    def scored_as(self) -> dict[str, str]:
+        return dict(sorted(set(zip(self.particles["trained"], self.particles["scored"], strict=True))))
+
+
+def label_levels(labels: pd.Series, source: Source) -> dict[str, pd.Series]:
+    levels = {"fine": labels, "coarse": _coarse_labels(labels, source)}
+    return {"trained": levels[source.train_on], "scored": levels[source.score_on or source.train_on]}
+
+
+def _coarse_labels(labels: pd.Series, source: Source) -> pd.Series:
+    """A label that the hierarchy does not list is its own coarse label."""
+    if "coarse" not in (source.train_on, source.score_on):
+        return labels
+    known = {label.casefold(): label for label in labels.unique()}
+    parents: dict[str, str] = {}
+    for coarse, members in (source.hierarchy or {}).items():
+        for fine in members:
+            if fine.casefold() not in known:
+                raise UserError(f"dataset.hierarchy names '{fine}', but the labels are {some(known.values(), 30)}.")
+            if parents.setdefault(known[fine.casefold()], coarse) != coarse:
+                raise UserError(f"dataset.hierarchy puts '{fine}' under two coarse labels. Keep one.")
+    return labels.replace(parents)

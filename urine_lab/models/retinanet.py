@@ -1,0 +1,89 @@
+"""RetinaNet (Lin et al. 2017) from torchvision's parts, on any timm backbone."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torchvision.models.detection._utils import BoxCoder
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.ops import FeaturePyramidNetwork, box_iou, nms
+
+from urine_lab.models.anchors import FIRST_STRIDE
+
+CODER = BoxCoder((1.0, 1.0, 1.0, 1.0))
+PRIOR = 0.01
+MIN_SCORE = 0.03
+# In one window of a photo. They bound the time that a barely trained network takes, and leave room for crowds.
+MAX_CANDIDATES, MAX_BOXES = 10_000, 2_000
+VOTING_IOU = 0.6
+
+
+class Outputs(NamedTuple):
+    logits: torch.Tensor  # (images, anchors, classes)
+    offsets: torch.Tensor  # (images, anchors, 4)
+    anchors: torch.Tensor  # (anchors, 4)
+
+
+class RetinaNet(nn.Module):
+    def __init__(
+        self,
+        body: nn.Sequential,
+        *,
+        n_classes: int,
+        channels: int,
+        head_depth: int,
+        normalised: bool,
+        anchor_sizes: Sequence[Sequence[float]],
+        anchor_ratios: Sequence[float],
+    ) -> None:
+        """`body` gives feature maps from FIRST_STRIDE on. Further levels are made from the last of them."""
+        super().__init__()
+        stages: Any = body[-1]
+        widths = stages.feature_info.channels()
+        self.body, self.n_classes = body, n_classes
+        self.pyramid = FeaturePyramidNetwork(widths, channels, norm_layer=nn.BatchNorm2d if normalised else None)
+        self.coarser = nn.ModuleList(nn.Conv2d(channels, channels, 3, 2, 1) for _ in anchor_sizes[len(widths) :])
+        self.anchors = AnchorGenerator(tuple(map(tuple, anchor_sizes)), (tuple(anchor_ratios),) * len(anchor_sizes))
+
+        def head(outputs: int, bias: float) -> nn.Sequential:
+            hidden = [nn.Conv2d(channels, channels, 3, padding=1) for _ in range(head_depth)]
+            last = nn.Conv2d(channels, outputs * len(anchor_sizes[0]) * len(anchor_ratios), 3, padding=1)
+            for layer in (*hidden, last):
+                # The paper's 0.01 fades the signal in a narrow head.
+                deviation = math.sqrt(2 / (9 * channels)) if normalised and layer is not last else 0.01
+                nn.init.normal_(layer.weight, std=deviation)
+                nn.init.constant_(layer.bias, bias if layer is last else 0)  # type: ignore[arg-type]
+            return nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU(inplace=True))), last)
+
+        self.classify = head(n_classes, math.log(PRIOR / (1 - PRIOR)))
+        self.regress = head(4, 0)
+
+    def forward(self, images: torch.Tensor) -> Outputs:
+        stages = OrderedDict((str(index), stage) for index, stage in enumerate(self.body(images)))
+        levels = list(self.pyramid(stages).values())
+        for index, layer in enumerate(self.coarser):
+            levels.append(layer(levels[-1].relu() if index else levels[-1]))
+
+        def by_anchor(head: nn.Module, width: int) -> torch.Tensor:
+            return torch.cat([head(level).permute(0, 2, 3, 1).reshape(len(images), -1, width) for level in levels], 1)
+
+        self.anchors.set_cell_anchors(torch.float32, images.device)
+        strides = [[FIRST_STRIDE << index] * 2 for index in range(len(levels))]
+        anchors = torch.cat(self.anchors.grid_anchors([level.shape[2:] for level in levels], strides))
+        return Outputs(by_anchor(self.classify, self.n_classes).float(), by_anchor(self.regress, 4).float(), anchors)
+
+    def find(self, image: torch.Tensor, max_overlap: float) -> torch.Tensor:
+        """A row of corners, score and class for each particle in one image, the surest first."""
+        logits, offsets, anchors = self(image[None])
+        scores = logits[0].amax(dim=1).sigmoid()
+        likely = (scores > MIN_SCORE).nonzero()[:, 0]
+        likely = likely[scores[likely].argsort(descending=True, stable=True)[:MAX_CANDIDATES]]
+        boxes, scores = CODER.decode_single(offsets[0, likely], anchors[likely]), scores[likely]
+        # Across classes, so that a doubtful particle is not counted twice.
+        kept = nms(boxes, scores, max_overlap)[:MAX_BOXES]
+        votes = (box_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2
+        agreed = votes @ boxes / votes.sum(dim=1, keepdim=True)
+        return torch.column_stack([agreed, scores[kept], logits[0, likely[kept]].argmax(dim=1)])

@@ -1,0 +1,62 @@
+"""The data and the splits that a config asks for, each read once."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from urine_lab.data.crops import crops_of
+from urine_lab.data.loading import load_table
+from urine_lab.data.photo_splits import split_photos
+from urine_lab.data.photos import Photos, photos_of
+from urine_lab.data.samples import Samples
+from urine_lab.data.splits import make_splits
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError
+from urine_lab.storage import array_digest, digest
+from urine_lab.sweeps.config import Config
+
+
+@dataclass(frozen=True)
+class Data:
+    samples: Samples
+    assignments: np.ndarray  # (splits, rows)
+    tuned: np.ndarray  # for each row, whether a search chose the settings on its group
+    test_bed: str  # the same for data that scores the same objects in the same splits
+
+
+class DataSets:
+    def __init__(self, workdir: Path) -> None:
+        self.workdir = workdir
+        self._samples: dict[Any, Samples] = {}
+        self._divided: dict[Any, Data] = {}
+
+    def of(self, config: Config) -> Data:
+        source = config.dataset.for_detection() if config.model.unit == "photo" else config.dataset
+        kind = source.model_dump_json(), config.model.unit
+        if kind not in self._samples:
+            table = load_table(source, self.workdir, self.workdir / ".cache")
+            self._samples[kind] = (photos_of if config.model.unit == "photo" else crops_of)(table, source)
+        key = kind, config.split.model_dump_json(exclude={"index"}), config.tuned_on
+        if key not in self._divided:
+            self._divided[key] = _divide(self._samples[kind], config)
+        return self._divided[key]
+
+
+def _divide(samples: Samples, config: Config) -> Data:
+    rows = samples.rows
+    tuned = rows["group"].isin(rows["group"][rows["digest"].isin((config.tuned_on or "").split())]).to_numpy()
+    if config.split.kind == "held_out":
+        if not tuned.any():
+            raise UserError(
+                f"split=held_out tests the groups that a search set aside, but no search saw {samples.root}. "
+                "Use split=repeated."
+            )
+        samples = replace(samples, rows=rows.assign(partition=np.where(tuned, "train", "test")))
+    if isinstance(samples, Photos):
+        assignments = split_photos(samples, config.split)
+    else:
+        assignments = make_splits(samples.rows, config.split)
+    objects = [samples.particles[column].tolist() for column in ("digest", *CORNERS, "group", "scored")]
+    return Data(samples, assignments, tuned, digest(samples.unit, objects, array_digest(assignments)))
