@@ -146,6 +146,18 @@ def test_a_tracking_server_may_go_away_and_come_back(tmp_path, grid, clean):
     assert len({(run.info.experiment_id, run.info.run_name) for run in runs}) == len(runs)
 
 
+def test_a_workers_memory_stays_flat(tmp_path, grid):
+    with started(tmp_path, *grid, "seed=range(30)", "trainer.steps=1", "trainer.workers=1") as study:
+
+        def megabytes_after(runs):
+            wait_for(lambda: f"\n{runs}/180 " in study.said())
+            (worker,) = (process for process in family(study)[1:] if process.ppid() != study.pid)
+            return worker.memory_info().rss / 1e6
+
+        early = megabytes_after(20)
+        assert megabytes_after(120) < early + 25
+
+
 def test_four_studies_at_once_share_one_new_store(tmp_path, grid):
     small = [*grid, "split.index=0,1", "trainer.workers=1", "trainer.steps=2"]
     studies = [subprocess.Popen(command(*small, f"study=s{n}", f"seed={n}"), cwd=tmp_path) for n in range(4)]
