@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 from urine_lab.data.crops import Crops, crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
-from urine_lab.sweeps.app import CONF
+from urine_lab.settings import CONF
 from urine_lab.sweeps.grid import expand
 from urine_lab.sweeps.overrides import Composer
 from urine_lab.sweeps.plan import Plan, make_plan

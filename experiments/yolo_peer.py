@@ -2,6 +2,7 @@
 
 python experiments/yolo_peer.py train FOLDER MINUTES    FOLDER is written by experiments.detector_accuracy
 python experiments/yolo_peer.py time WEIGHTS PHOTOS...
+python experiments/yolo_peer.py predict WEIGHTS FOLDER OUT
 """
 
 import csv
@@ -59,5 +60,9 @@ def time_prediction(weights: Path, paths: list[str]) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "train":
         train(Path(sys.argv[2]).absolute(), float(sys.argv[3]))
+    elif sys.argv[1] == "predict":
+        # What `yolo predict save=false save_txt=true` does, but on all cores and streaming
+        for _ in on_all_cores(sys.argv[2]).predict(sys.argv[3], stream=True, save_txt=True, project=sys.argv[4]):
+            pass
     else:
         time_prediction(Path(sys.argv[2]), sys.argv[3:])

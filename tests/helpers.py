@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.runner import execute
-from urine_lab.sweeps.app import CONF
+from urine_lab.settings import CONF
 from urine_lab.sweeps.grid import expand
 from urine_lab.sweeps.plan import make_plan
 from urine_lab.sweeps.search.candidates import Candidates

@@ -6,7 +6,7 @@ import pytest
 from helpers import custom, draw_class_folders, noise, plan, save, variants
 
 from urine_lab.errors import UserError
-from urine_lab.sweeps.app import CONF
+from urine_lab.settings import CONF
 
 PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
-from urine_lab.bundle import Manifest
+from urine_lab.manifest import Manifest
 from urine_lab.reports.build import Report
 from urine_lab.storage import digest
 from urine_lab.tasks.classifier_module import build_network

@@ -7,35 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from PIL import Image
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from urine_lab.data.crops import cut_window, windows_around
 from urine_lab.data.images import decode, upright_rgb
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
+from urine_lab.features.appearance import are_unusual, describe
+from urine_lab.manifest import Manifest
+from urine_lab.metrics import background
 from urine_lab.metrics.calibration import probabilities
 from urine_lab.models.weights import WEIGHTS_FILE
-from urine_lab.records import MANIFEST_FILE, DamagedError, Stored
+from urine_lab.records import MANIFEST_FILE, RECORD_FILE, DamagedError
 from urine_lab.storage import atomic
 from urine_lab.tasks.base import Fitted, Particles, Task
 from urine_lab.tasks.registry import AnyTask
 
 AT_ONCE = 32
-
-
-class Manifest(Stored):
-    run_id: str
-    model: dict[str, Any]
-    scored_as: dict[str, str]  # each trained class, in the order of the model's outputs, and what it is reported as
-    temperature: float
-    margin: float | None  # None for a model of ready crops
-    pixel_size: float | None
-    synthetic: bool
-    # So that a later evaluation can leave out what the model has seen.
-    trained_images: list[str]
-    trained_groups: list[str]
-    thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
 
 
 def save_bundle(folder: Path, manifest: Manifest, fitted: Fitted) -> None:
@@ -56,19 +45,17 @@ def holds_run(folder: Path, run_id: str) -> bool:
 
 class Bundle:
     def __init__(self, folder: str | Path) -> None:
-        """Open a study's folder, or the `model` folder in it."""
-        places = [place for place in (Path(folder), Path(folder, "model")) if (place / MANIFEST_FILE).exists()]
-        if not places:
-            raise UserError(f"{folder} holds no model. Give the folder of a finished study, such as outputs/try.")
-        self.manifest = Manifest.read(places[0] / MANIFEST_FILE)
+        """Open a study's folder, the `model` folder in it, or the folder of the run whose model that is."""
+        self.folder = _find(Path(folder))
+        self.manifest = Manifest.read(self.folder / MANIFEST_FILE)
         self.classes = sorted(set(self.manifest.scored_as.values()))
         task: Task = TypeAdapter(AnyTask).validate_python(self.manifest.model)
         self.detects = task.unit == "photo"
-        self._score = task.load(places[0], len(self.manifest.scored_as))
+        self._score = task.load(self.folder, len(self.manifest.scored_as))
 
     def classify(
         self,
-        image: str | Path,
+        image: str | Path | Image.Image,
         boxes: Sequence[Sequence[float]] | np.ndarray | None = None,
         pixel_size: float | None = None,
     ) -> pd.DataFrame:
@@ -81,13 +68,10 @@ class Bundle:
             raise UserError("This model is a detector. Use its `detect`.")
         if boxes is None and manifest.margin is not None:
             raise UserError(f"This model was trained on boxes. Give the boxes of the particles in {image}.")
-        photo = decode(Path(image))
-        corners = np.array([(0, 0, *photo.size)] if boxes is None else boxes, dtype=float).reshape(-1, 4)
-        corners = corners.clip(0, photo.size * 2)
-        extents = (corners[:, 2:] - corners[:, :2]) * self._zoom(pixel_size) * (manifest.pixel_size or 1)
+        photo = _opened(image)
+        windows, extents = self._windows(photo, [(0, 0, *photo.size)] if boxes is None else boxes, pixel_size)
         if not (extents > 0).all():
             raise UserError(f"A box in {image} is empty or outside it. Give xmin, ymin, xmax, ymax in pixels.")
-        windows = windows_around(corners, np.array(photo.size), manifest.margin)
 
         scores = np.empty((len(windows), len(manifest.scored_as)))
         for start in range(0, len(windows), AT_ONCE):
@@ -104,8 +88,7 @@ class Bundle:
         """
         if not self.detects:
             raise UserError("This model classifies crops. To find particles, train one with model=retinanet.")
-        photo = upright_rgb(image) if isinstance(image, Image.Image) else decode(Path(image))
-        found = self._score(photo, self._zoom(pixel_size))
+        found = self._score(_opened(image), self._zoom(pixel_size))
         labels = np.array(list(self.manifest.scored_as.values()))[found[:, 5].astype(int)]
         thresholds = [self.manifest.thresholds[label] for label in labels] if min_score is None else min_score
         kept = found[:, 4] >= thresholds
@@ -113,12 +96,44 @@ class Bundle:
             {"label": labels[kept], "score": found[kept, 4], **dict(zip(CORNERS, found[kept, :4].T, strict=True))}
         )
 
+    def are_unusual(self, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None = None) -> np.ndarray:
+        """For each box, whether it looks like no class of the training data."""
+        if not len(boxes) or not self.manifest.appearance:
+            return np.zeros(len(boxes), dtype=bool)
+        particles = particles_in(photo, *self._windows(photo, boxes, pixel_size))
+        return are_unusual(self.manifest.appearance, describe(particles.cut(background.SIDE), particles.extents))
+
+    def _windows(self, photo: Image.Image, boxes: Any, pixel_size: float | None) -> tuple[np.ndarray, np.ndarray]:
+        """What is cut for each box, and its extents in the unit of the training data."""
+        corners = np.array(boxes, dtype=float).reshape(-1, 4).clip(0, photo.size * 2)
+        extents = (corners[:, 2:] - corners[:, :2]) * self._zoom(pixel_size) * (self.manifest.pixel_size or 1)
+        return windows_around(corners, np.array(photo.size), self.manifest.margin), extents
+
     def _zoom(self, pixel_size: float | None) -> float:
         if not pixel_size:
             return 1
         if not self.manifest.pixel_size:
             raise UserError("This model's training data gave no pixel size, so it cannot use one. Leave it out.")
         return pixel_size / self.manifest.pixel_size
+
+
+def _find(folder: Path) -> Path:
+    if (folder / RECORD_FILE).exists():
+        model = folder.absolute().parents[1] / "model"
+        if not holds_run(model, folder.absolute().name):
+            raise UserError(
+                f"{folder} has no weights: a study keeps one model. Give the study's folder, or train this run again "
+                "by itself, without -m."
+            )
+        return model
+    for place in (folder, folder / "model"):
+        if (place / MANIFEST_FILE).exists():
+            return place
+    raise UserError(f"{folder} holds no model. Give the folder of a finished study, such as outputs/try.")
+
+
+def _opened(image: str | Path | Image.Image) -> Image.Image:
+    return upright_rgb(image) if isinstance(image, Image.Image) else decode(Path(image))
 
 
 def particles_in(photo: Image.Image, windows: np.ndarray, extents: np.ndarray) -> Particles:

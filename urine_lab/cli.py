@@ -1,18 +1,22 @@
-"""The `urine-lab` command. Each subcommand imports what it needs, so that --help is instant."""
+"""The `urine-lab` command. Nothing heavy is imported here, so that --help is instant."""
 
 import argparse
 import gc
-import os
+import math
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from urine_lab import commands
 from urine_lab.errors import UserError
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    training = arguments[:1] == ["run"]
     try:
-        if arguments[:1] == ["run"]:
+        if training:
             from urine_lab.sweeps.app import run
 
             run(arguments[1:])
@@ -24,9 +28,12 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         if error.errno is None:
             raise
-        sys.exit(f"Error: {error}. Put that right and give the same command again; finished runs are kept.")
+        kept = "; finished runs are kept" * training
+        sys.exit(f"Error: {error}. Put that right and give the same command again{kept}.")
     except KeyboardInterrupt:
-        print("Stopped. Finished runs are kept, and the same command goes on from here.", file=sys.stderr)
+        print(
+            "Stopped." + " Finished runs are kept, and the same command goes on from here." * training, file=sys.stderr
+        )
         sys.exit(130)
     finally:
         gc.freeze()  # a last collection over the whole stack would delay the exit by a second
@@ -34,39 +41,60 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("urine-lab", description="Experiments on urine-sediment micrographs.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("run", help="train one run, or a study with -m (see `urine-lab run --help`)")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subcommands.add_parser("run", help="train one run, or a study with -m (see `urine-lab run --help`)")
 
-    report = commands.add_parser("report", help="rebuild a study's report, finished or not")
+    report = subcommands.add_parser("report", help="rebuild a study's report, finished or not")
     report.add_argument("study", type=Path, help="a study's folder, such as outputs/try")
-    report.set_defaults(action=_report)
+    report.set_defaults(action=commands.report)
 
-    ui = commands.add_parser("ui", help="browse the studies in MLflow, on this machine only")
+    model = "a study's folder, such as outputs/try, or a bundle"
+    predict = subcommands.add_parser("predict", help="find and count the particles in new photos, or name crops")
+    predict.add_argument("model", type=Path, help=model)
+    predict.add_argument("images", type=Path, nargs="+", help="files or folders; each folder is a specimen")
+    _add_model_options(predict)
+    predict.add_argument("--field-number", type=_positive, metavar="MM", help="the eyepiece's, for counts per HPF")
+    predict.add_argument("--grades", type=Path, metavar="FILE", help="a sheet of class, grade and per field or per HPF")
+    predict.add_argument("--voc", action="store_true", help="also write VOC files, to correct in LabelImg")
+    predict.set_defaults(action=commands.predict)
+
+    evaluate = subcommands.add_parser("evaluate", help="score a model on other labelled data, with everything frozen")
+    evaluate.add_argument("model", type=Path, help=model)
+    evaluate.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
+    _add_model_options(evaluate)
+    evaluate.add_argument("--independent", action="store_true", help="each photo is from a different specimen")
+    evaluate.add_argument("--other-patients", action="store_true", help="ids that the model knows mean others here")
+    pairs: dict[str, Any] = {"type": _pair, "nargs": "+", "action": "extend", "default": [], "metavar": "THEIRS=OURS"}
+    evaluate.add_argument("--labels", **pairs, help="rename labels; nothing after = ignores the objects")
+    evaluate.add_argument("--points", **pairs, help="labels that mark a place but no extent")
+    evaluate.set_defaults(action=commands.evaluate)
+
+    ui = subcommands.add_parser("ui", help="browse the studies in MLflow, on this machine only")
     ui.add_argument("--workdir", type=Path, default=Path(), help="the folder with mlruns/ (default: this one)")
     ui.add_argument("--port", type=int, default=5000)
-    ui.set_defaults(action=_ui)
+    ui.set_defaults(action=commands.ui)
     return parser
 
 
-def _report(options: argparse.Namespace) -> None:
-    from urine_lab.reports.build import Report
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
+    parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
+    parser.add_argument("--pixel-size", type=_positive, metavar="µM", help="of photos for which no sheet gives one")
+    grouping = parser.add_mutually_exclusive_group()
+    grouping.add_argument("--metadata", type=Path, metavar="FILE", help="a sheet of file and patient or specimen")
+    grouping.add_argument("--group-pattern", metavar="RE", help="picks the specimen from a file's name")
 
-    report = Report.of(options.study)
-    report.write()
-    report.print()
+
+def _positive(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (number := float(text.replace(",", "."))) < math.inf:
+            return number
+    raise argparse.ArgumentTypeError(f"'{text}' is not a positive number")
 
 
-def _ui(options: argparse.Namespace) -> None:
-    from urine_lab.tracking import store_folder, store_uri
-
-    store = store_folder(options.workdir)
-    if not (store / "mlflow.db").exists():
-        raise UserError(f"{store} holds no study yet. Run one first, or give --workdir.")
-    print(f"Opening MLflow at http://127.0.0.1:{options.port}/#/experiments?workflowType=machine_learning")
-    print("Before grouping by arm, raise 'Runs per request' to load every run. Ctrl-C stops it.", flush=True)
-    # Without background jobs it starts in half the time and a fifth of the memory; no catalog is fetched.
-    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
-    server = ["server", "--backend-store-uri", store_uri(options.workdir), "--no-serve-artifacts"]
-    server += ["--default-artifact-root", str(store / "artifacts"), "--workers", "1"]
-    server += ["--host", "127.0.0.1", "--port", str(options.port)]
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", *server], os.environ | lean)
+def _pair(text: str) -> tuple[str, str]:
+    theirs, sign, ours = text.rpartition("=")
+    if not (theirs and sign):
+        raise argparse.ArgumentTypeError(f"write '{text}' as THEIRS=OURS")
+    return theirs, ours

@@ -59,6 +59,7 @@ class Record(Stored):
     curves: dict[str, list[tuple[int, float]]] = {}
     temperature: float = 1
     thresholds: dict[str, float] = {}  # a detector's
+    trusted_score: float | None = None  # from which a detector's boxes are mostly right
     confusion: list[list[int]] = []  # a detector's on the test photos, with the background last
     predictions_bytes: int | None = None
 

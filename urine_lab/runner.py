@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from urine_lab.bundle import Manifest, save_bundle
+from urine_lab.bundle import save_bundle
 from urine_lab.data.crops import Crops
 from urine_lab.errors import UserError
+from urine_lab.manifest import manifest_of
 from urine_lab.records import PREDICTIONS_FILE, RECORD_FILE, Record
 from urine_lab.scoring import score, time_crops
 from urine_lab.storage import array_digest, digest, write_text
@@ -35,7 +36,7 @@ class Run:
     job: Job[Any]
     test: np.ndarray
     synthetic: bool
-    # The `temperature` or `thresholds` of a final refit, which has no validation data to fit them on
+    # The temperature or thresholds of a final refit, which has no validation data to fit them on
     calibration: dict[str, Any] | None = None
     timed: bool = False  # whether a classifier's time per image is wanted; a detector's is always taken
 
@@ -74,7 +75,7 @@ def execute(
         fitted = run.task.fit(run.job, device, replace(watch or Watch(), checkpoint=checkpoint))
         fields = run.calibration or _score(run, fitted, folder)
         if bundle_folder:
-            save_bundle(bundle_folder, _manifest(run, fields), fitted)
+            save_bundle(bundle_folder, manifest_of(run.id, run.task, run.job, fields, synthetic=run.synthetic), fitted)
         record = _write(run, folder, started, "finished", curves=fitted.curves, environment=_about(device), **fields)
     except PrunedError:
         record = _write(run, folder, started, "pruned")
@@ -113,28 +114,6 @@ def _score(run: Run, fitted: Fitted, folder: Path) -> dict[str, Any]:
         fields["metrics"]["ms_per_image"] = time_crops(run.task, fitted, run.job)
     write_csv(predictions, folder / PREDICTIONS_FILE)
     return fields | {"predictions_bytes": (folder / PREDICTIONS_FILE).stat().st_size}
-
-
-def _manifest(run: Run, fields: dict[str, Any]) -> Manifest:
-    data = run.job.data
-    seen = data.rows.iloc[np.concatenate([run.job.train, run.job.val])]
-    if isinstance(data, Crops):
-        margin, pixel_size = data.margin, seen["pixel_size"].median() if seen["pixel_size"].notna().all() else None
-    else:
-        margin, pixel_size = None, data.pixel_size
-    return Manifest(
-        run_id=run.id,
-        model=run.task.model_dump(mode="json"),
-        scored_as=data.scored_as,
-        temperature=fields.get("temperature", 1),
-        thresholds=fields.get("thresholds", {}),
-        margin=margin,
-        pixel_size=pixel_size,
-        synthetic=run.synthetic,
-        trained_images=sorted(seen["digest"].unique()),
-        # Digests, so that a shared model does not spell out patient ids.
-        trained_groups=sorted(digest(group) for group in seen["group"].unique()),
-    )
 
 
 def _about(device: str) -> dict[str, str]:

@@ -87,6 +87,7 @@ def _score_photos(fitted: Any, job: Job[Photos], partitions: dict[str, np.ndarra
         "metrics": metrics,
         "per_class": by_class,
         "thresholds": dict(zip(classes, thresholds.tolist(), strict=True)),
+        "trusted_score": found["val"].trusted_score(),
         "confusion": found["test"].confusion(thresholds).tolist() if "test" in found else [],
     }
     return Scored(fields, pd.concat(tables))

@@ -1,9 +1,14 @@
 """The base of all typed settings. Their values live in conf/."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveFloat
+
+_PACKAGE = Path(__file__).parent
+# A wheel has conf/ inside the package; a checkout has it beside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 class Settings(BaseModel):

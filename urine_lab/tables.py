@@ -4,14 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.storage import atomic
+from urine_lab.storage import write_text
 
 _FORMULA_START = r"^([=+\-@\t\r])"
 
 
-def write_csv(table: pd.DataFrame, target: Path) -> None:
+def as_csv(table: pd.DataFrame, *, header: bool = True) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.replace(_FORMULA_START, r"'\1", regex=True)
     safe.columns = table.columns.astype(str).str.replace(_FORMULA_START, r"'\1", regex=True)
-    with atomic(target) as scratch:
-        safe.to_csv(scratch, index=False, float_format="%.8g")
+    return safe.to_csv(index=False, header=header, float_format="%.8g", lineterminator="\n")
+
+
+def write_csv(table: pd.DataFrame, target: Path) -> None:
+    write_text(target, as_csv(table))

@@ -35,8 +35,8 @@ def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
     empty = sheet["empty"].str.lower()
     sheet["empty"] = empty.isin(_YES)
     for column in ("patient", "specimen"):
-        sheet[column] = sheet[column].map(_identifier)
-    sheet = sheet.drop_duplicates()
+        sheet[f"{column}_as_written"], sheet[column] = sheet[column], sheet[column].map(identifier)
+    sheet = sheet.drop_duplicates([column for column in sheet if not column.endswith("_as_written")])
     for faulty, problem in (
         (~empty.isin(_YES + _NO), "has neither yes nor no under 'empty'"),
         (sheet["pixel_size"] <= 0, "has a pixel size that is not positive"),
@@ -48,7 +48,7 @@ def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
     return sheet.set_index("file")
 
 
-def _identifier(text: str) -> str:
+def identifier(text: str) -> str:
     """One spelling for an id, because taking P1 and p1, or 007 and 7.0, for two patients would leak."""
     text = " ".join(text.casefold().split())
     number = re.fullmatch(r"0*(\d+?)(\.0+)?", text)
@@ -77,7 +77,7 @@ def assign_groups(
     elif folder_groups and not source.independent:
         if loose := [name for name in names if name not in folder_groups]:
             raise UserError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
-        groups, level = pd.Series(folder_groups).loc[names].map(_identifier), "group folder"
+        groups, level = pd.Series(folder_groups).loc[names].map(identifier), "group folder"
     elif source.independent:
         groups, level = names.to_series(), "photo"
     else:
@@ -103,7 +103,7 @@ def assign_groups(
 def _by_pattern(source: Source, name: str) -> str:
     match = re.search(source.group_pattern or "", os.path.basename(name), re.IGNORECASE)
     if match:
-        return _identifier("_".join(match.groups("")) or match[0])
+        return identifier("_".join(match.groups("")) or match[0])
     if source.unmatched_group:
         return source.unmatched_group
     raise UserError(

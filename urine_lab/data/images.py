@@ -17,6 +17,7 @@ from urine_lab.storage import cached, digest, file_digest
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 MAX_PIXELS = 80_000_000
 DECODING_VERSION = 1
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 def list_files(root: Path) -> list[str]:
@@ -61,6 +62,10 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def why_unreadable(error: Exception) -> str:
+    return "not an image" if isinstance(error, Image.UnidentifiedImageError) else str(error)
+
+
 def pixel_digest(image: Image.Image) -> str:
     return digest(hashlib.sha256(image.tobytes()).hexdigest(), image.size)
 
@@ -71,9 +76,8 @@ def probe(root: Path, names: Sequence[str], cache: Path) -> pd.DataFrame:
     def look(name: str) -> tuple[str, int, int] | str:
         try:
             image = decode(root / name)
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
-            return f"{root / name} ({cause})"
+        except UNREADABLE as error:
+            return f"{root / name} ({why_unreadable(error)})"
         return pixel_digest(image), *image.size
 
     def write(scratch: Path) -> None:

@@ -1,11 +1,13 @@
 """The settings that describe a data set."""
 
 import re
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import NonNegativeFloat, field_validator, model_validator
+import yaml
+from pydantic import NonNegativeFloat, ValidationError, field_validator, model_validator
 
-from urine_lab.settings import Settings
+from urine_lab.errors import UserError
+from urine_lab.settings import CONF, Settings
 
 
 class Source(Settings):
@@ -32,6 +34,15 @@ class Source(Settings):
     margin: NonNegativeFloat
     metric: Literal["accuracy", "balanced_accuracy"]
     prevalence: dict[str, NonNegativeFloat] | str | None
+
+    @classmethod
+    def custom(cls, **settings: Any) -> Self:
+        """What `dataset=custom` with these settings gives."""
+        try:
+            return cls.model_validate(yaml.safe_load((CONF / "dataset/custom.yaml").read_text()) | settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise UserError(f"dataset.{problem['loc'][0]} is wrong: {problem['msg']}.") from error
 
     @property
     def synthetic(self) -> bool:

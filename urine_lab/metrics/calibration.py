@@ -6,6 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
+# A particle whose label is less likely than this to be right is flagged.
+TRUSTED = 0.8
+
 
 def fit_temperature(scores: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the scores that best fits held-out targets. It never changes the top class."""

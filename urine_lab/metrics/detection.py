@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import isotonic_regression
 
 from urine_lab.data.table import CORNERS
+from urine_lab.metrics.calibration import TRUSTED
 
 IOUS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -88,6 +90,17 @@ class Detections:
     photos: int  # empty ones too
     n_classes: int
 
+    @classmethod
+    def of(cls, found: pd.DataFrame, regions: pd.DataFrame, classes: pd.Index, photos: int) -> "Detections":
+        """From detections whose labels are names, and the `Photos.regions` of the same photos."""
+        # Rounded as a file will hold them, so that figures made from it agree with these.
+        found = found.round(dict.fromkeys(CORNERS, 2) | {"score": 6})
+        found = found.assign(label=classes.get_indexer(pd.Index(found["label"])))
+        usable = regions["role"] == "object"
+        objects = regions[usable].assign(label=classes.get_indexer(pd.Index(regions["scored"][usable])))
+        ranked = found.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+        return cls(ranked, objects, regions[~usable], photos, len(classes))
+
     @cached_property
     def partners(self) -> np.ndarray:
         return match(self.found, self.objects, self.ignored)
@@ -113,20 +126,33 @@ class Detections:
             thresholds[label] = _best_threshold(scores[labels == label], hits[labels == label], self.support[label])
         return thresholds
 
-    def _kept(self, thresholds: np.ndarray) -> np.ndarray:
+    def trusted_score(self) -> float:
+        """The lowest at which a box is right with a chance of TRUSTED, by an isotonic fit."""
+        counted = self.partners[0] != IGNORED
+        scores, hits = self.found["score"].to_numpy()[counted], self.partners[0][counted] >= 0
+        chances = isotonic_regression(hits.astype(float), increasing=False).x if len(hits) else hits
+        return float(scores[chances >= TRUSTED].min(initial=1))
+
+    def _kept(self, thresholds: np.ndarray | None) -> np.ndarray:
+        """Without thresholds, the detections say so themselves, under `kept`."""
+        if thresholds is None:
+            return self.found["kept"].to_numpy(bool)
         return self.found["score"].to_numpy() >= thresholds[self.found["label"]]
 
-    def _counts(self, thresholds: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Objects, detections and hits at IoU 0.5, each (photos with any, classes)."""
+    def counted(self, thresholds: np.ndarray | None) -> tuple[pd.DataFrame, ...]:
+        """The objects, the detections that count, and the hits among them at IoU 0.5."""
         called = self._kept(thresholds) & (self.partners[0] != IGNORED)
+        return self.objects, self.found[called], self.found[called & (self.partners[0] >= 0)]
+
+    def _counts(self, thresholds: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """Of the same three, each (photos with any, classes)."""
         photos = np.union1d(self.found["photo"], self.objects["photo"])
         counts = np.zeros((3, len(photos), self.n_classes))
-        frames = self.objects, self.found[called], self.found[called & (self.partners[0] >= 0)]
-        for table, frame in zip(counts, frames, strict=True):
+        for table, frame in zip(counts, self.counted(thresholds), strict=True):
             np.add.at(table, (np.searchsorted(photos, frame["photo"]), frame["label"].to_numpy()), 1)
         return tuple(counts)
 
-    def per_class(self, thresholds: np.ndarray) -> pd.DataFrame:
+    def per_class(self, thresholds: np.ndarray | None) -> pd.DataFrame:
         """Count errors are in particles per photo; the bias is their mean with its sign."""
         precisions = self.average_precisions()
         present, called, hits = self._counts(thresholds)
@@ -151,7 +177,7 @@ class Detections:
             support=self.support,
         )
 
-    def confusion(self, thresholds: np.ndarray) -> np.ndarray:
+    def confusion(self, thresholds: np.ndarray | None) -> np.ndarray:
         """Counts with a row for each true class, at IoU 0.5. The last row and column are the background."""
         found, background = self.found[self._kept(thresholds)], self.n_classes
         partners = match(found.assign(label=0), self.objects.assign(label=0), self.ignored)[0]

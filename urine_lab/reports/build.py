@@ -5,10 +5,6 @@ from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
 
-import pandas as pd
-from rich import box
-from rich.table import Table
-
 from urine_lab.errors import UserError
 from urine_lab.records import MANIFEST_FILE, STUDY_FILE, TRIALS_FILE, Comparison, History, Record, Study, read_records
 from urine_lab.reports.crop_results import CropResults
@@ -17,7 +13,7 @@ from urine_lab.reports.summary import Summary, summarise
 from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, trials_table
 from urine_lab.storage import digest, write_text
 from urine_lab.tables import write_csv
-from urine_lab.terminal import console, say
+from urine_lab.terminal import print_table, say
 
 
 class Report:
@@ -81,14 +77,14 @@ class Report:
             )
             search = page.search_section(self.history, draw(search_figures(self.history), 1))
         sections = [write_section(summary) if summary else None for summary in self.summaries]
-        write_text(self.folder / "report.html", page.render(self.study, sections, search, self._status()))
+        write_text(self.folder / "report.html", page.study_page(self.study, sections, search, self._status()))
         write_text(self.folder / "plan" / "reported", self.version)
 
     def print(self) -> None:
         for summary in filter(None, self.summaries):
             comparison = summary.results.comparison
             say(f"\n{comparison.title or self.study.name}: {summary.metric}", "bold")
-            _print_table(readable_arms(summary.table.iloc[summary.shown]))
+            print_table(readable_arms(summary.table.iloc[summary.shown]), ["arm", "against"])
             for sentence in summary.sentences():
                 say(sentence)
             for caution in filter(None, [comparison.protocol, comparison.caveat, *summary.cautions]):
@@ -132,13 +128,3 @@ class Report:
             reason = kept * (len(first.results.arms) > 1 and first.chosen is first.results.arms[0])
             lines.append(f"The model in model/ is '{arm}'{reason}.")
         return lines
-
-
-def _print_table(frame: pd.DataFrame) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    for name in frame.columns:
-        textual = name in ("arm", "against")
-        table.add_column(name, justify="left" if textual else "right", overflow="fold", no_wrap=not textual)
-    for row in frame.to_numpy():
-        table.add_row(*row)
-    console.print(table)

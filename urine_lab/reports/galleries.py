@@ -1,35 +1,23 @@
 """The photos and crops that a report shows. One that has gone or changed since the study is left without a picture."""
 
-import base64
-import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw
+from PIL import Image
 
-from urine_lab.data.crops import WINDOW, cut_window
+from urine_lab.data.crops import WINDOW
 from urine_lab.data.images import decode, pixel_digest
 from urine_lab.data.table import CORNERS
 from urine_lab.records import Arm
 from urine_lab.reports.crop_results import CropResults
+from urine_lab.reports.html import Mark, overlay, thumbnail
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.results import Results
 
-MISTAKES, THUMBNAIL = 24, 112
-PHOTOS, OVERLAY = 4, 900
+MISTAKES, PHOTOS = 24, 4
 _COLOURS = {"found": "#00a03c", "false": "#e01818", "missed": "#1848ff"}
-
-
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _jpeg(picture: Image.Image) -> str:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=88, subsampling=0)
-    return data_uri(content.getvalue(), "jpeg")
 
 
 def _photo(results: Results, row: pd.Series) -> Image.Image | None:
@@ -48,7 +36,7 @@ def confident_mistakes(results: CropResults, arm: Arm) -> list[dict[str, Any]]:
     for crop, guess, score in wrong.drop_duplicates("crop").head(MISTAKES).itertuples(index=False):
         row, uri = results.rows.iloc[crop], None
         if photo := _photo(results, row):
-            uri = _jpeg(Image.fromarray(np.moveaxis(cut_window(photo, row[WINDOW].tolist(), THUMBNAIL), 0, 2)))
+            uri = thumbnail(photo, row[WINDOW].tolist())
         predicted = results.comparison.classes[guess]
         mistakes.append({"image": row["image"], "label": row["scored"], "guess": predicted, "score": score, "uri": uri})
     return mistakes
@@ -66,7 +54,7 @@ def best_and_worst(results: PhotoResults, arm: Arm) -> dict[str, list[dict[str, 
         row, uri = results.rows.iloc[photo["photo"]], None
         if picture := _photo(results, row):
             own = outcomes[(outcomes["split"] == photo["split"]) & (outcomes["photo"] == photo["photo"])]
-            uri = _jpeg(_overlay(picture, own, results.comparison.classes))
+            uri = overlay(picture, _marks(own, results.comparison.classes))
         return {"image": row["image"], "uri": uri, **photo[list(_COLOURS)]}
 
     chosen = {title: counts.loc[rank.sort_values(kind="stable").index] for title, rank in ranked.items()}
@@ -76,15 +64,9 @@ def best_and_worst(results: PhotoResults, arm: Arm) -> dict[str, list[dict[str, 
     }
 
 
-def _overlay(photo: Image.Image, outcomes: pd.DataFrame, classes: list[str]) -> Image.Image:
-    scale = OVERLAY / max(photo.size)
-    picture = photo.resize((max(1, round(photo.width * scale)), max(1, round(photo.height * scale))))
-    pen = ImageDraw.Draw(picture)
+def _marks(outcomes: pd.DataFrame, classes: list[str]) -> Iterator[Mark]:
     for label, outcome, kept, *corners in outcomes[["class", "outcome", "kept", *CORNERS]].itertuples(index=False):
         if kept or outcome != "false":
             colour = _COLOURS["missed" if not kept else "found" if outcome == "hit" else "false"]
-            left, top, right, bottom = (corner * scale for corner in corners)
-            pen.rectangle((left, top, right, bottom), outline=colour, width=2)
             # A missed particle may lie under a false box of another class, so its name goes below.
-            pen.text((left, top - 15 if kept else bottom), classes[label][-16:], colour, font_size=13)
-    return picture
+            yield Mark(corners, colour, classes[label], below=not kept)

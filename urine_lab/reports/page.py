@@ -1,18 +1,17 @@
-"""The self-contained HTML report."""
+"""A study's page."""
 
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from urine_lab.records import History, Study, sheet_file
 from urine_lab.reports.crop_results import CropResults
-from urine_lab.reports.galleries import best_and_worst, confident_mistakes, data_uri
+from urine_lab.reports.galleries import best_and_worst, confident_mistakes
+from urine_lab.reports.html import data_uri, readable, render
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.plotting import Picture
 from urine_lab.reports.summary import Summary
-from urine_lab.reports.tabulate import best_trials, readable, readable_arms
+from urine_lab.reports.tabulate import best_trials, readable_arms
 
 
 def _embedded(pictures: list[Picture]) -> dict[str, tuple[str, str]]:
@@ -42,9 +41,8 @@ def search_section(history: History, pictures: list[Picture]) -> dict[str, Any]:
     return {"history": history, "trials": best_trials(history), "figures": _embedded(pictures)}
 
 
-def render(
+def study_page(
     study: Study, sections: list[dict[str, Any] | None], search: dict[str, Any] | None, status: list[str]
 ) -> str:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     parts = zip(study.comparisons, sections, strict=True)
-    return environment.get_template("report.html.j2").render(study=study, parts=parts, search=search, status=status)
+    return render("study.html.j2", study=study, parts=parts, search=search, status=status)

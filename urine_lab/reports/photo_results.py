@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 
 from urine_lab.data.table import CORNERS
-from urine_lab.metrics.detection import precision_curve
 from urine_lab.records import Arm
 from urine_lab.reports.results import Choice, Results, by_arm
-from urine_lab.reports.statistics import resamples
-
-# Each takes a pass through all detections.
-RESAMPLES = 500
+from urine_lab.reports.statistics import bootstrap_precisions
 
 
 class PhotoResults(Results):
@@ -50,21 +46,13 @@ class PhotoResults(Results):
 
     def resampled(self, partition: str, choices: Sequence[Choice]) -> np.ndarray:
         groups = np.unique(self.groups[self.held_out(partition).any(axis=0)])
-        weights = np.vstack(list(resamples(len(groups), RESAMPLES)))
-        scores = np.full((len(choices), len(weights), len(self.comparison.classes)), np.nan)
-        for table, choice in zip(scores, choices, strict=True):
-            for label, rows in self.outcomes(choice, partition).groupby("class"):
-                units = np.searchsorted(groups, self.groups[rows["photo"]])
-                hits, misfires = (rows["outcome"].to_numpy() == kind for kind in ("hit", "false"))
-                supports = weights @ np.bincount(units[~misfires], minlength=len(groups))
-                # What follows the last hit changes nothing, and is most of the rows.
-                end = hits.nonzero()[0].max(initial=0) + 1
-                for index in np.flatnonzero(supports):
-                    counts = weights[index, units[:end]]
-                    curve = precision_curve(hits[:end] * counts, misfires[:end] * counts, supports[index])
-                    table[index, label] = curve.mean()
+        by_class = []
+        for choice in choices:
+            rows = self.outcomes(choice, partition)
+            own = np.searchsorted(groups, self.groups[rows["photo"]])
+            by_class.append(bootstrap_precisions(rows, own, len(groups), len(self.comparison.classes)))
         # A resample without any particle has no score, and takes that of the groups as they are.
-        means = np.ma.masked_invalid(scores).mean(axis=2).filled(np.nan)
+        means = np.ma.masked_invalid(by_class).mean(axis=2).filled(np.nan)
         return np.where(np.isnan(means), means[:, :1], means)
 
     def confusion(self, arm: Arm) -> pd.DataFrame:

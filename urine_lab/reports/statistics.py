@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
+
+from urine_lab.metrics.detection import precision_curve
 
 ALPHA = 0.05
 POWER = 0.8
 RESAMPLES, BLOCK = 2000, 100
+PRECISION_RESAMPLES = 500  # each takes a pass through all detections
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,31 @@ def bootstrap(right: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> np.n
         shares = 1 / (counts.clip(1) * (counts > 0).sum(axis=1, keepdims=True))
         blocks.append(hits @ (weights[:, groups] * shares[:, strata]).T)
     return np.hstack(blocks)
+
+
+def bootstrap_classes(right: np.ndarray, groups: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Each class's recall for each of `resamples`: (resamples, classes), with NaN where it is absent."""
+    counts = np.zeros((2, groups.max() + 1, n_classes))
+    np.add.at(counts, (right.astype(int), groups, labels), 1)
+    with np.errstate(invalid="ignore"):
+        return np.vstack(
+            [(weights @ counts[1]) / (weights @ counts.sum(axis=0)) for weights in resamples(len(counts[0]))]
+        )
+
+
+def bootstrap_precisions(outcomes: pd.DataFrame, groups: np.ndarray, n_groups: int, n_classes: int) -> np.ndarray:
+    """The same for AP50. `outcomes` has `class` and `outcome` by falling score, and none that is ignored."""
+    weights = np.vstack(list(resamples(n_groups, PRECISION_RESAMPLES)))
+    table = np.full((len(weights), n_classes), np.nan)
+    for label, own in outcomes.groupby("class").indices.items():
+        hits, misfires = (outcomes["outcome"].to_numpy()[own] == kind for kind in ("hit", "false"))
+        supports = weights @ np.bincount(groups[own][~misfires], minlength=n_groups)
+        # What follows the last hit changes nothing, and is most of the rows.
+        end = hits.nonzero()[0].max(initial=0) + 1
+        for index in np.flatnonzero(supports):
+            counts = weights[index, groups[own[:end]]]
+            table[index, label] = precision_curve(hits[:end] * counts, misfires[:end] * counts, supports[index]).mean()
+    return table
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from urine_lab.records import Comparison, History, Record, Study, read_record, run_folder
+from urine_lab.reports.html import readable
 from urine_lab.reports.results import Results
 from urine_lab.reports.summary import Summary
 
@@ -93,17 +94,6 @@ def _grid(summary: Summary) -> pd.DataFrame | None:
     scores = varied.assign(score=summary.table["test"], metric=summary.metric)
     grid = scores.pivot_table("score", down or "metric", across, aggfunc="first", sort=False)
     return grid.rename_axis(columns=None).reset_index()
-
-
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """Cells as text for people."""
-
-    def spell(value: object) -> str:
-        if isinstance(value, float):
-            return "n/a" if np.isnan(value) else f"{value:.3f}"
-        return str(value)
-
-    return table.astype(object).map(spell)
 
 
 def readable_arms(table: pd.DataFrame) -> pd.DataFrame:

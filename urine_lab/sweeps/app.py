@@ -6,7 +6,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -18,12 +17,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from urine_lab.errors import UserError
+from urine_lab.settings import CONF
 from urine_lab.sweeps.overrides import Compose, Composed, key_of, value_of
 from urine_lab.sweeps.processes import heavy_imports, preloading
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel has conf/ inside the package; a checkout has it beside.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 _MAPPINGS = re.compile(r"(dataset\.(labels|points|hierarchy|prevalence)|search\.(sampler|pruner))[.=]")
 _FREE_TEXT = re.compile(
     r"(study|workdir|tracking\.uri|search\.storage|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S

@@ -10,6 +10,7 @@ import pandas as pd
 
 from urine_lab.bundle import holds_run
 from urine_lab.errors import UserError, counted, some
+from urine_lab.metrics.calibration import TRUSTED
 from urine_lab.records import Record, read_records, run_folder
 from urine_lab.reports.build import Report
 from urine_lab.reports.summary import Summary
@@ -120,12 +121,12 @@ def _train(plan: Plan, pending: list[Work], session: Session, done_before: int) 
 def _refit(plan: Plan, summary: Summary, session: Session) -> list[Record]:
     """Save the study's model, unless it is there. Returns the record if that fails."""
     records = [summary.results.record(summary.chosen, split) for split in summary.results.splits]
+    calibration: dict[str, Any] = {"temperature": statistics.median(record.temperature for record in records)}
     if records[0].thresholds:
-        calibration: dict[str, Any] = {
-            "thresholds": pd.DataFrame([record.thresholds for record in records]).median().to_dict()
+        calibration = {
+            "thresholds": pd.DataFrame([record.thresholds for record in records]).median().to_dict(),
+            "trusted_score": statistics.median(record.trusted_score or TRUSTED for record in records),
         }
-    else:
-        calibration = {"temperature": statistics.median(record.temperature for record in records)}
     run = plan.refit(summary.chosen, calibration)
     if holds_run(plan.folder / "model", run.id):
         return []

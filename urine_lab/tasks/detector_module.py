@@ -59,19 +59,11 @@ def finder(network: RetinaNet, settings: Detector, device: str) -> Finder:
 def detections(job: Job[Photos], found: dict[int, np.ndarray]) -> Detections:
     """What was found in some photos, beside what is in them, by scored class."""
     photos = job.data
-    scored = pd.Index(photos.scored_classes)
     frame = pd.DataFrame(np.concatenate(list(found.values())), columns=[*CORNERS, "score", "label"])
-    # Rounded as the file will hold them, so that figures made from it agree with these.
-    frame = frame.round(dict.fromkeys(CORNERS, 2) | {"score": 6})
     frame["photo"] = np.repeat(list(found), [len(rows) for rows in found.values()])
-    frame["label"] = scored.get_indexer(pd.Index(list(photos.scored_as.values())))[frame["label"].astype(int)]
-
+    frame["label"] = np.array(list(photos.scored_as.values()))[frame["label"].astype(int)]
     regions = photos.regions(job.train, "scored")
-    regions = regions[regions["photo"].isin(found)]
-    usable = regions["role"] == "object"
-    objects = regions[usable].assign(label=lambda frame: scored.get_indexer(pd.Index(frame["scored"])))
-    ranked = frame.sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    return Detections(ranked, objects, regions[~usable], len(found), len(scored))
+    return Detections.of(frame, regions[regions["photo"].isin(found)], pd.Index(photos.scored_classes), len(found))
 
 
 class DetectorModule(DescentModule):

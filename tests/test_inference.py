@@ -1,0 +1,215 @@
+"""`predict` and `evaluate`, with each kind of model."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, noise, save, table, train
+from PIL import Image
+from scipy import stats
+from services import browser_page
+
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError
+from urine_lab.inference.evaluate import evaluate
+from urine_lab.inference.model import Model
+from urine_lab.inference.predict import predict
+from urine_lab.inference.specimens import count_interval
+
+pytestmark = pytest.mark.xdist_group("inference")
+NAMES = {"disc": "<script>", "ring": "=1+1"}
+HYBRID = ["model=hybrid_paper", "model.blocks.network=null", "model.blocks.lbp.size=32", "model.blocks.lbp.cell=16"]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Photos with boxes, and the sheet of their patients."""
+    root = tmp_path_factory.mktemp("lab") / "photos"
+    boxes = draw_photos(root, 24).replace({"label": NAMES})
+    boxes.to_csv(root / "boxes.csv", index=False)
+    patients = boxes["image"].str.split("_").str[0]
+    sheet = pd.DataFrame({"file": boxes["image"], "patient": patients, "pixel size": 0.5})
+    sheet.assign(site=np.where(boxes.index % 6 < 3, "north", "south")).to_csv(root.parent / "sheet.csv", index=False)
+    return root, root.parent / "sheet.csv"
+
+
+def trained_on(lab, factory, *overrides):
+    return train(factory.mktemp("work"), *custom(lab[0]), f"dataset.metadata='{lab[1]}'", *overrides)
+
+
+@pytest.fixture(scope="module")
+def detector(lab, tmp_path_factory):
+    return trained_on(lab, tmp_path_factory, *TINY_DETECTOR, "trainer.steps=150")
+
+
+@pytest.fixture(scope="module")
+def classifier(lab, tmp_path_factory):
+    return trained_on(lab, tmp_path_factory, *TINY, "trainer.steps=40", "dataset.labels={square:block}")
+
+
+def field(*shapes, side=30):
+    photo = Image.fromarray(np.random.default_rng(len(shapes)).integers(190, 210, (80, 240, 3), dtype=np.uint8))
+    for place, shape in enumerate(shapes):
+        draw_shape(photo, shape, [10 + 55 * place, 20, 10 + 55 * place + side, 20 + side])
+    return photo
+
+
+def test_specimens_are_counted_with_their_empty_fields_and_a_bad_photo_loses_nothing(detector, tmp_path):
+    for name, shapes in {"=A/1": ["square"] * 3, "=A/2": [], "=A/3": ["square", "disc"], "B é/1": ["ring"]}.items():
+        save(field(*shapes), tmp_path / f"new/{name}.PNG")
+    (tmp_path / "new/B é/2.jpg").write_text("no picture")
+    (tmp_path / "grades.csv").write_text("Our grades\nClass;Per HPF;Grade\nSQUARE;0;-\nsquare;1,5;1+\nsquare;900;2+\n")
+    options = ["--pixel-size", "0.5", "--field-number", "20", "--grades", "grades.csv", "--voc", "--out", "out"]
+    output = cli(tmp_path, "predict", detector[1], "new", *options, succeeds=False)
+    assert "B é/2.jpg (not an image)" in output and "6 particles in 4 images" in output
+
+    specimens = pd.read_csv(tmp_path / "out/specimens.csv").set_index(["specimen", "label"])
+    squares = specimens.loc["'=A", "square"]
+    assert squares[["fields", "total", "min", "max", "grade"]].tolist() == [3, 4, 0, 3, "1+"]
+    assert squares["per_hpf"] == pytest.approx(4 / 3 * np.pi * 250**2 / (120 * 40))
+    assert specimens.loc["B é", ["fields", "total"]].to_numpy().tolist() == [[1, 0], [1, 1], [1, 0]]
+    for path in tmp_path.glob("out/*.csv"):
+        assert not re.search(r'(^|,)"?=', path.read_text(), re.M)
+    with browser_page() as page:
+        page.goto((tmp_path / "out/report.html").as_uri())
+        assert page.locator("script").count() == 0 and "<script>: a sample" in page.inner_text("body")
+        assert min(widths := page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
+        assert len(widths) == 3 + 6
+
+    shutil.copytree(tmp_path / "new", tmp_path / "out/voc", dirs_exist_ok=True)
+    again = table(tmp_path, *custom(tmp_path / "out/voc"), "dataset.independent=true")
+    particles = pd.read_csv(tmp_path / "out/particles.csv").sort_values(["image", "xmin"])
+    assert len(again.images) == 4
+    np.testing.assert_allclose(again.objects[CORNERS], particles[CORNERS], atol=0.51)
+    with pytest.raises(UserError, match="may hold your corrections"):
+        predict(detector[1], tmp_path / "new", tmp_path / "out", voc=True)
+
+
+def test_a_detector_repeats_its_runs_predictions_and_scores(detector, lab, tmp_path):
+    record, folder = detector
+    own = pd.read_csv(folder / "predictions.csv").query("partition == 'test' and outcome != 'missed'")
+    kept = own[own["score"] >= own["label"].str.lstrip("'").map(record.thresholds)]
+    predict(folder, [lab[0] / name for name in own["image"].unique()], tmp_path / "predicted", metadata=lab[1])
+    particles = pd.read_csv(tmp_path / "predicted/particles.csv")
+    assert list(particles["label"]) == list(kept["label"]) and particles["specimen"].str.fullmatch(r"P\d+").all()
+    np.testing.assert_allclose(particles[[*CORNERS, "score"]], kept[[*CORNERS, "score"]], atol=0.02)
+
+    output = cli(tmp_path, "evaluate", folder, lab[0], "--metadata", lab[1], "--out", "scores")
+    assert f"Left out {24 - own['image'].nunique()} images of" in output
+    metrics = pd.read_csv(tmp_path / "scores/metrics.csv", index_col="site")
+    assert list(metrics.index) == ["(all)", "north", "south"] and (metrics["low"] < metrics["high"]).all()
+    for name in ("map50", "map", "precision", "recall", "count_error", "li2020_score"):
+        assert metrics[name]["(all)"] == pytest.approx(record.metrics[f"test_{name}"], abs=1e-3)
+    assert pd.read_csv(tmp_path / "scores/specimens.csv")["true"].sum() == 3 * own["image"].nunique()
+    assert "&lt;script&gt;" in (page := (tmp_path / "scores/report.html").read_text()) and "<script>" not in page
+
+
+@pytest.mark.parametrize("model", [TINY, HYBRID])
+def test_a_classifier_repeats_its_runs_predictions_and_scores(shapes, tmp_path, model):
+    record, folder = train(tmp_path, *custom(shapes), *model)
+    own = pd.read_csv(folder / "predictions.csv").query("partition == 'test'").set_index("image")
+    result = predict(folder, shapes, tmp_path / "predicted")
+    particles = pd.read_csv(tmp_path / "predicted/particles.csv", index_col="image").loc[own.index]
+    assert list(particles["label"]) == list(own["predicted"])
+    np.testing.assert_allclose(particles["score"], own.filter(regex="^p_").max(axis=1), atol=0.005)
+    assert list(particles["flag"].str.contains("low score", na=False)) == list(particles["score"] < 0.8)
+    assert result.specimens.groupby("specimen")["total"].sum().tolist() == [3] * 24
+
+    scores = evaluate(folder, shapes, tmp_path / "scores")
+    assert scores.metrics["images"][0] == len(own)
+    assert scores.metrics["balanced_accuracy"][0] == pytest.approx(record.metrics["test_balanced_accuracy"])
+    with pytest.raises(UserError, match=r"(?s)is a whole field.*model=retinanet.*--classifier"):
+        predict(folder, save(noise(0, (640, 480)), tmp_path / "field.png"), tmp_path / "refused")
+    assert not list((tmp_path / "refused").iterdir())
+
+
+def test_a_classifier_of_boxes_is_scored_on_boxes_and_names_classes_that_it_never_saw(classifier, lab, tmp_path):
+    record, folder = classifier
+    mapped = evaluate(folder, lab[0], tmp_path / "a", metadata=lab[1], labels={"Square": "BLOCK"})
+    assert mapped.metrics["accuracy"][0] == pytest.approx(record.metrics["test_accuracy"])
+    unmapped = evaluate(folder, lab[0], tmp_path / "b", metadata=lab[1])
+    assert re.search(r"never saw these classes, which are not scored: \d+ square", unmapped.notes[-1])
+    assert unmapped.per_class.set_index("class")["recall"].isna().to_dict() == {"<script>": 0, "=1+1": 0, "block": 1}
+
+
+def test_a_classifier_renames_a_detectors_boxes(detector, classifier, lab, tmp_path):
+    model = Model(detector[1], classifier[1], relabel="Square")
+    for at, shapes in enumerate([["square", "disc"], []]):
+        save(field(*shapes), tmp_path / f"new/{at}.png")
+    predict(model, tmp_path / "new", tmp_path / "out")
+    particles = pd.read_csv(tmp_path / "out/particles.csv").sort_values("xmin")
+    assert particles[["label", "detected_as"]].to_numpy().tolist() == [["block", "square"], ["<script>", "<script>"]]
+    assert particles["class_score"].notna().tolist() == [True, False]
+    scores = evaluate(model, lab[0], tmp_path / "scores", metadata=lab[1], labels={"square": "block"})
+    assert scores.per_class.set_index("class")["ap50"]["block"] > 0.9
+
+
+def test_photos_of_another_scale_are_rescaled_and_odd_particles_flagged(detector, tmp_path):
+    def flags(photo, **options):
+        predict(detector[1], save(photo, tmp_path / "photo.png"), tmp_path / "out", **options)
+        return pd.read_csv(tmp_path / "out/particles.csv").fillna({"flag": ""})["flag"].str.contains("unlike").tolist()
+
+    usual = field("disc", "square")
+    assert flags(usual) == flags(usual.resize((720, 240)), pixel_size=0.5 / 3) == [False, False]
+    assert flags(Image.fromarray(np.array(usual) + np.array([40, 0, 0], np.uint8))) == [True, True]
+
+
+def test_known_patients_are_left_out_even_with_new_photos(detector, lab, tmp_path):
+    boxes = draw_photos(tmp_path / "other", 24).replace({"label": NAMES})
+    boxes.to_csv(tmp_path / "other/boxes.csv", index=False)
+    for path in (tmp_path / "other/images").iterdir():
+        Image.open(path).point(lambda value: value + 1).save(path)
+
+    def images(**options):
+        scores = evaluate(detector[1], tmp_path / "other", tmp_path / "out", group_pattern=r"^(p\d+)", **options)
+        return scores.metrics["images"][0]
+
+    assert images() == 24 - len(Model(detector[1]).bundle.manifest.trained_images)
+    assert images(other_patients=True) == 24
+
+
+def test_a_bundle_of_the_first_release_predicts_and_says_what_it_cannot(classifier, shapes, tmp_path):
+    folder = shutil.copytree(classifier[1] / "model", tmp_path / "old")
+    manifest = json.loads((folder / "bundle.json").read_text())
+    newer = ("thresholds", "trusted_score", "appearance", "field_side")
+    (folder / "bundle.json").write_text(json.dumps({key: manifest[key] for key in manifest if key not in newer}))
+    result = predict(folder, shapes / "disc", tmp_path / "out")
+    assert result.particles == 24 and "cannot flag" in " ".join(result.cautions)
+
+
+def test_count_intervals_are_poissons_and_widen_for_clumps():
+    low, high = count_interval(np.array([3, 3, 4]))
+    assert [stats.poisson.sf(9, 3 * low), stats.poisson.cdf(10, 3 * high)] == pytest.approx([0.025, 0.025])
+    assert count_interval(np.zeros(10)) == (0, pytest.approx(-np.log(0.025) / 10))
+    clumped = np.random.default_rng(0).negative_binomial(2, 0.25, (1000, 20))
+    assert np.mean([low < 6 < high for low, high in map(count_interval, clumped)]) > 0.91
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"field_number": 22}, "needs the pixel size"),
+        ({"group_pattern": "^X"}, "finds nothing in the name"),
+        ({"group_pattern": "("}, "not a regular expression"),
+        ({"grades": "class,per field,grade\ncast,1,+"}, "line 2: 'cast' is none of"),
+        ({"grades": "class,per hpf,grade\nsquare,1,+"}, "needs --field-number"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_photo_is_read(detector, lab, tmp_path, options, message):
+    if "grades" in options:
+        (tmp_path / "grades.csv").write_text(options["grades"])
+        options = {"grades": tmp_path / "grades.csv"}
+    with pytest.raises(UserError, match=re.escape(message)):
+        predict(detector[1], lab[0], tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_other_results_are_not_overwritten_and_missing_groups_are_asked_for_in_flags(detector, lab, tmp_path):
+    (tmp_path / "report.html").write_text("a study's")
+    with pytest.raises(UserError, match="holds other results"):
+        predict(detector[1], lab[0], tmp_path)
+    output = cli(tmp_path, "evaluate", detector[1], lab[0], "--out", "scores", succeeds=False)
+    assert "--metadata patients.xlsx" in output and "--independent" in output and "dataset." not in output

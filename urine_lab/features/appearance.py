@@ -1,0 +1,55 @@
+"""What the training particles look like, to tell when a new one looks like none of them.
+
+A few plain measurements serve every kind of model alike, and cost next to nothing.
+"""
+
+import numpy as np
+from pydantic import BaseModel
+from scipy import special
+
+from urine_lab.metrics.background import rim_colours
+
+# Of a class's own particles, this share counts as usual.
+USUAL = 0.995
+# A class's spread is blended with that of all classes, as if from this many more particles.
+BORROWED = 20
+# The least spread of each measurement: below it, differences are the camera's.
+_FLOOR = np.array([0.05, 0.05, 15, 3, 3, 3, 1, 1, 0.1, 0.1])
+
+
+def describe(pixels: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    """Size, elongation, the colours of background and particle, contrast and sharpness, from small crops."""
+    sides, quarter = np.log(extents), pixels.shape[-1] // 4
+    red, green, blue = pixels[..., quarter:-quarter, quarter:-quarter].mean(axis=(2, 3)).T
+    rim, grey = rim_colours(pixels), pixels.mean(axis=1)
+    contrast, edges = grey.std(axis=(1, 2)) + 1, np.abs(np.diff(grey, axis=1)).mean(axis=(1, 2)) + 1
+    inside = np.column_stack([red + green + blue, red - green, blue - green]) - rim
+    return np.column_stack([sides.mean(axis=1), np.ptp(sides, axis=1), rim, inside, np.log(contrast), np.log(edges)])
+
+
+class Cloud(BaseModel):
+    mean: list[float]
+    precision: list[list[float]]
+    limit: float
+
+    def distances(self, measurements: np.ndarray) -> np.ndarray:
+        offsets = measurements - self.mean
+        return np.einsum("ij,jk,ik->i", offsets, np.array(self.precision), offsets)
+
+
+def fit_clouds(measurements: np.ndarray, labels: np.ndarray) -> list[Cloud]:
+    members = [measurements[labels == label] for label in np.unique(labels)]
+    scatters = [(own - own.mean(axis=0)).T @ (own - own.mean(axis=0)) for own in members]
+    pooled, clouds = np.sum(scatters, axis=0) / len(labels), []
+    for own, scatter in zip(members, scatters, strict=True):
+        spread = (scatter + BORROWED * pooled) / (len(own) + BORROWED) + np.diag(_FLOOR**2)
+        clouds.append(Cloud(mean=own.mean(axis=0).tolist(), precision=np.linalg.inv(spread).tolist(), limit=0))
+    # Few particles show little of their class's range, so the limit is at least that of a normal distribution.
+    least = float(special.chdtri(measurements.shape[1], 1 - USUAL))
+    for cloud, own in zip(clouds, members, strict=True):
+        cloud.limit = max(least, float(np.quantile(cloud.distances(own), USUAL)))
+    return clouds
+
+
+def are_unusual(clouds: list[Cloud], measurements: np.ndarray) -> np.ndarray:
+    return np.all([cloud.distances(measurements) > cloud.limit for cloud in clouds], axis=0)

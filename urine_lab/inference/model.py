@@ -1,0 +1,95 @@
+"""A model as it is applied: a detector, a crop classifier, or a detector with a classifier behind it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from rich.progress import track
+
+from urine_lab.bundle import Bundle
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError, some
+from urine_lab.tasks.hardware import keep_freed_memory
+from urine_lab.terminal import console
+
+Given, Made = TypeVar("Given"), TypeVar("Made")
+LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
+
+
+class Model:
+    def __init__(self, folder: str | Path, classifier: str | Path | None = None, relabel: str | None = None) -> None:
+        """`classifier` names the boxes of the detector in `folder` anew: all, or those of the class `relabel`."""
+        self.bundle = Bundle(folder)
+        self.classifier = Bundle(classifier) if classifier else None
+        self.detects, self.classes = self.bundle.detects, self.bundle.classes
+        self.bundles = [self.bundle, *filter(None, [self.classifier])]
+        if relabel and not self.classifier:
+            raise UserError("--relabel names the class whose boxes a classifier is to rename. Give --classifier too.")
+        if self.classifier:
+            if not self.detects or self.classifier.detects:
+                raise UserError(
+                    f"--classifier renames a detector's boxes: {folder} must be a detector, and it must not."
+                )
+            self._renamed = [name for name in self.classes if name.casefold() == (relabel or name).casefold()]
+            if not self._renamed:
+                raise UserError(f"--relabel {relabel}: the detector's classes are {some(self.classes, 30)}.")
+            self.classes = sorted({*self.classes} - {*self._renamed} | {*self.classifier.classes})
+
+    def find(self, photo: Image.Image, pixel_size: float | None, *, doubtful: bool = False) -> pd.DataFrame:
+        """A detector's particles. With `doubtful`, those below their threshold too, and a column `kept`."""
+        bundle = self.bundle
+        found = bundle.detect(photo, _usable(pixel_size, bundle), min_score=0 if doubtful else None)
+        if doubtful:
+            found["kept"] = found["score"].to_numpy() >= [bundle.manifest.thresholds[name] for name in found["label"]]
+        boxes = found[CORNERS].to_numpy()
+        unsure = found["score"].to_numpy() < bundle.manifest.trusted_score
+        unusual = bundle.are_unusual(photo, boxes, _usable(pixel_size, bundle))
+        if self.classifier:
+            renamed = found["label"].isin(self._renamed).to_numpy()
+            named = name_particles(self.classifier, photo, boxes[renamed], pixel_size)
+            found = found.assign(detected_as=found["label"], class_score=np.nan)
+            found.loc[renamed, "label"], found.loc[renamed, "class_score"] = named["label"].array, named["score"].array
+            unsure[renamed] |= named["flag"].str.contains(LOW_SCORE).to_numpy(bool)
+            unusual[renamed] |= named["flag"].str.contains(UNUSUAL).to_numpy(bool)
+        return found.assign(flag=_flags(unsure, unusual))
+
+    def name_crop(self, crop: Image.Image, pixel_size: float | None) -> pd.DataFrame:
+        """One row for a classifier's ready crop."""
+        # A model of boxes knows their size without the margin that a crop has around them.
+        inset = np.array(crop.size) * (1 - 1 / (1 + 2 * (self.bundle.manifest.margin or 0))) / 2
+        return name_particles(self.bundle, crop, np.array([[*inset, *(crop.size - inset)]]), pixel_size)
+
+
+def name_particles(classifier: Bundle, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None) -> pd.DataFrame:
+    pixel_size = _usable(pixel_size, classifier)
+    chances = classifier.classify(photo, boxes, pixel_size).to_numpy()
+    scores = chances.max(axis=1)
+    flags = _flags(scores < classifier.manifest.trusted_score, classifier.are_unusual(photo, boxes, pixel_size))
+    return pd.DataFrame({"label": np.array(classifier.classes)[chances.argmax(axis=1)], "score": scores, "flag": flags})
+
+
+def _usable(pixel_size: float | None, bundle: Bundle) -> float | None:
+    return pixel_size if bundle.manifest.pixel_size else None
+
+
+def _flags(unsure: np.ndarray, unusual: np.ndarray) -> np.ndarray:
+    return np.array(["", LOW_SCORE, UNUSUAL, f"{LOW_SCORE}, {UNUSUAL}"])[unsure + 2 * unusual]
+
+
+def on_all_cores(work: Callable[[Given], Made], items: Sequence[Given], title: str) -> Iterator[Made]:
+    """The results in order, with a progress bar. A core for each photo is faster than all cores on each layer."""
+    keep_freed_memory()
+    threads, cores = torch.get_num_threads(), joblib.cpu_count()
+    torch.set_num_threads(max(1, cores // len(items)))
+    try:
+        results: Iterable[Made] = joblib.Parallel(cores, prefer="threads", return_as="generator")(
+            map(joblib.delayed(work), items)
+        )
+        yield from track(results, title, len(items), console=console, transient=True, disable=not console.is_terminal)
+    finally:
+        torch.set_num_threads(threads)

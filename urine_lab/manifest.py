@@ -1,0 +1,69 @@
+"""What a bundle knows besides its weights."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from urine_lab.data.crops import WINDOW, Crops, crops_from
+from urine_lab.data.table import CORNERS
+from urine_lab.features.appearance import Cloud, describe, fit_clouds
+from urine_lab.metrics import background
+from urine_lab.metrics.calibration import TRUSTED
+from urine_lab.records import Stored
+from urine_lab.storage import digest
+from urine_lab.tasks.base import Job, Task
+
+# Around a detector's boxes, for their appearance
+DETECTOR_MARGIN = 0.15
+
+
+class Manifest(Stored):
+    run_id: str
+    model: dict[str, Any]
+    scored_as: dict[str, str]  # each trained class, in the order of the model's outputs, and what it is reported as
+    temperature: float
+    margin: float | None  # None for a model of ready crops
+    pixel_size: float | None
+    synthetic: bool
+    # So that a later evaluation can leave out what the model has seen.
+    trained_images: list[str]
+    trained_groups: list[str]
+    thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
+    trusted_score: float = TRUSTED  # below it, a person should look
+    appearance: list[Cloud] = Field(default_factory=list)
+    field_side: float = 640  # an image with a longer side is a whole field, not a crop
+
+
+def manifest_of(run_id: str, task: Task, job: Job[Any], calibration: dict[str, Any], *, synthetic: bool) -> Manifest:
+    data, rows = job.data, np.concatenate([job.train, job.val])
+    seen = data.rows.iloc[rows]
+    if isinstance(data, Crops):
+        crops, pixel_size = data, seen["pixel_size"].median() if seen["pixel_size"].notna().all() else None
+    else:
+        crops, pixel_size = crops_from(data, DETECTOR_MARGIN), data.pixel_size
+        rows = np.flatnonzero(crops.rows["photo"].isin(rows))
+
+    particles = crops.rows.iloc[rows]
+    corners, windows = particles[CORNERS].to_numpy(), particles[WINDOW].to_numpy()
+    extents = (corners[:, 2:] - corners[:, :2]) * (particles[["pixel_size"]].to_numpy() if pixel_size else 1)
+    measurements = describe(crops.pixels(background.SIDE, job.cache)[rows], extents)
+    field_side = 2 * (windows[:, 2:] - windows[:, :2]).max()
+    if crops.margin is not None:
+        field_side = min(field_side, 0.9 * seen[["width", "height"]].max(axis=1).min())
+    return Manifest(
+        run_id=run_id,
+        model=task.model_dump(mode="json"),
+        scored_as=data.scored_as,
+        margin=crops.margin,
+        pixel_size=pixel_size,
+        synthetic=synthetic,
+        trained_images=sorted(seen["digest"].unique()),
+        # Digests, so that a shared model does not spell out patient ids.
+        trained_groups=sorted(digest(group) for group in seen["group"].unique()),
+        appearance=fit_clouds(measurements, particles["trained"].to_numpy()),
+        field_side=field_side,
+        temperature=calibration.get("temperature", 1),
+        thresholds=calibration.get("thresholds", {}),
+        trusted_score=calibration.get("trusted_score") or TRUSTED,
+    )
