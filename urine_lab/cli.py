@@ -48,6 +48,14 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("study", type=Path, help="a study's folder, such as outputs/try")
     report.set_defaults(action=commands.report)
 
+    audit = subcommands.add_parser("audit", help="check labelled data for faults, leaks and shortcuts")
+    audit.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
+    audit.add_argument("--json", action="store_true", help="print the findings as JSON")
+    audit.add_argument("--out", type=Path, metavar="DIR", help="for the page and tables (default: audits/<name>)")
+    _add_group_options(audit)
+    _add_label_options(audit)
+    audit.set_defaults(action=commands.audit)
+
     model = "a study's folder, such as outputs/try, or a bundle"
     predict = subcommands.add_parser("predict", help="find and count the particles in new photos, or name crops")
     predict.add_argument("model", type=Path, help=model)
@@ -62,11 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("model", type=Path, help=model)
     evaluate.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
     _add_model_options(evaluate)
-    evaluate.add_argument("--independent", action="store_true", help="each photo is from a different specimen")
+    _add_label_options(evaluate)
     evaluate.add_argument("--other-patients", action="store_true", help="ids that the model knows mean others here")
-    pairs: dict[str, Any] = {"type": _pair, "nargs": "+", "action": "extend", "default": [], "metavar": "THEIRS=OURS"}
-    evaluate.add_argument("--labels", **pairs, help="rename labels; nothing after = ignores the objects")
-    evaluate.add_argument("--points", **pairs, help="labels that mark a place but no extent")
     evaluate.set_defaults(action=commands.evaluate)
 
     ui = subcommands.add_parser("ui", help="browse the studies in MLflow, on this machine only")
@@ -81,6 +86,18 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
     parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
     parser.add_argument("--pixel-size", type=_positive, metavar="µM", help="of photos for which no sheet gives one")
+    _add_group_options(parser)
+
+
+def _add_label_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--independent", action="store_true", help="each photo is from a different specimen")
+    parser.add_argument("--unmatched-group", metavar="NAME", help="one group for the files that the pattern misses")
+    pairs: dict[str, Any] = {"type": _pair, "nargs": "+", "action": "extend", "default": [], "metavar": "THEIRS=OURS"}
+    parser.add_argument("--labels", **pairs, help="rename labels; nothing after = ignores the objects")
+    parser.add_argument("--points", **pairs, help="labels that mark a place but no extent")
+
+
+def _add_group_options(parser: argparse.ArgumentParser) -> None:
     grouping = parser.add_mutually_exclusive_group()
     grouping.add_argument("--metadata", type=Path, metavar="FILE", help="a sheet of file and patient or specimen")
     grouping.add_argument("--group-pattern", metavar="RE", help="picks the specimen from a file's name")

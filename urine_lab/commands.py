@@ -4,6 +4,9 @@ import os
 import re
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from urine_lab.errors import UserError, counted, some
@@ -15,6 +18,31 @@ def report(options: Namespace) -> None:
     rebuilt = Report.of(options.study)
     rebuilt.write()
     rebuilt.print()
+
+
+def audit(options: Namespace) -> None:
+    from urine_lab.audit.findings import audit
+    from urine_lab.data.source import Source
+    from urine_lab.reports.html import readable
+    from urine_lab.storage import claim_output
+    from urine_lab.terminal import print_table, say
+
+    out = options.out or Path("audits", options.data.resolve().name)
+    claim_output(out, "audit.json")
+    # Files that a pattern misses are audited as one group, which is the safe guess.
+    given = _data_options(options) | {"unmatched_group": options.unmatched_group or "(unmatched)"}
+    with _errors_in_flags():
+        result = audit(Source.custom(root=str(options.data), **given), out)
+    if options.json:
+        print(result.as_json())
+        return
+    say(result.headline, "bold")
+    print_table(readable(result.classes, digits=2), ["class"])
+    for note in result.problems:
+        say(f"{note.kind.capitalize()}: {note}", "yellow")
+    if not any(note.kind == "shortcut" for note in result.problems):
+        say(result.background_sentence)
+    say(f"{counted(len(result.doubtful), 'label')} may be worth a look. Report: {out / 'report.html'}")
 
 
 def predict(options: Namespace) -> None:
@@ -44,12 +72,9 @@ def evaluate(options: Namespace) -> None:
     from urine_lab.terminal import print_table, say
 
     model = _model(options)
-    given = _picked(options, "metadata", "group_pattern", "independent", "pixel_size", "other_patients")
-    given |= {"labels": {old: new or None for old, new in options.labels}, "points": dict(options.points)}
-    try:
+    with _errors_in_flags():
+        given = _picked(options, "pixel_size", "other_patients") | _data_options(options)
         result = evaluate.evaluate(model, options.data, options.out, **given)
-    except UserError as error:
-        raise UserError(_in_flags(str(error))) from error
     for note in (*result.cautions, *result.notes):
         say(note, "yellow")
     print_table(readable(result.metrics.iloc[:, :9]), ["site"])
@@ -67,15 +92,22 @@ def _picked(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
-def _in_flags(message: str) -> str:
+def _data_options(options: Namespace) -> dict[str, Any]:
+    given = _picked(options, "group_pattern", "unmatched_group", "independent")
+    given |= {"labels": {old: new or None for old, new in options.labels}, "points": dict(options.points)}
+    return given | {"metadata": options.metadata and str(options.metadata)}
+
+
+@contextmanager
+def _errors_in_flags() -> Iterator[None]:
     """The readers speak of a study's options."""
-    message = re.sub(
-        r"dataset\.root=?", "PATH ", message.replace("dataset.independent=true", "--independent" + " " * 11)
-    )
-    flags = re.sub(
-        r"dataset\.(metadata|group_pattern|labels|points)[= ]", lambda m: f"--{m[1].replace('_', '-')} ", message
-    )
-    return re.sub(r'"(--group-pattern \S+)"', r"\1", flags).replace("PATH  ", "PATH ")
+    try:
+        yield
+    except UserError as error:
+        message = str(error).replace("dataset.independent=true", "--independent").replace("dataset.root=", "")
+        flags = r'"?dataset\.(metadata|group_pattern|unmatched_group|labels|points)(?:=([^\s"]+)"?)?'
+        message = re.sub(flags, lambda m: " ".join(filter(None, [f"--{m[1].replace('_', '-')}", m[2]])), message)
+        raise UserError(re.sub(r"(?<=\S) {2,}", ": ", message.replace("dataset.root", "PATH"))) from error
 
 
 def ui(options: Namespace) -> None:

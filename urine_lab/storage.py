@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from zipfile import BadZipFile
 
+from urine_lab.errors import UserError
 from urine_lab.terminal import say
 
 if TYPE_CHECKING:
@@ -74,3 +75,11 @@ def cached(path: Path, write: Callable[[Path], object], read: Callable[[Path], C
     with atomic(path) as scratch:
         write(scratch)
     return read(path)
+
+
+def claim_output(out: Path, own_file: str) -> None:
+    """A folder is written into again only by the command that made it."""
+    ours = ("report.html", "specimens.csv", "particles.csv", "metrics.csv", "predictions.csv", "groups.csv")
+    foreign = any((out / name).exists() for name in ours) and not (out / own_file).exists()
+    if foreign or out.is_file():
+        raise UserError(f"{out} holds other results, which would be overwritten. Give another --out.")

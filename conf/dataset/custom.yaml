@@ -1,7 +1,7 @@
 # Every preset starts from these values. docs/data.md explains them.
 name: custom
 root: null
-format: auto  # folders, box_csv, yolo, voc or coco
+format: auto  # folders, manifest, box_csv, yolo, voc or coco
 obtain: null  # where to get a preset's data
 download_url: null
 caveat: null  # a sentence that every result repeats

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import ExifTags, Image
 
+from urine_lab.data.notes import Note
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
 
@@ -14,7 +15,7 @@ _MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, Tru
 
 
 def reconcile_sizes(
-    root: Path, declared: dict[str, tuple[float, float]], images: pd.DataFrame, objects: pd.DataFrame, notes: list[str]
+    root: Path, declared: dict[str, tuple[float, float]], images: pd.DataFrame, objects: pd.DataFrame, notes: list[Note]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The images and objects that can be used."""
     objects = objects.astype(dict.fromkeys(CORNERS, float))
@@ -23,7 +24,7 @@ def reconcile_sizes(
     unusable: list[tuple[str, str]] = []
     sizes = dict(zip(images.index, images[["width", "height"]].itertuples(index=False, name=None), strict=True))
     for name, stated in declared.items():
-        size = sizes[name]
+        size = sizes.get(name, stated)
         if stated == size or not (stated[0] > 0 and stated[1] > 0):
             continue
         own = objects["image"] == name
@@ -43,12 +44,14 @@ def reconcile_sizes(
             )
 
     if turned:
-        notes.append(f"Turned the boxes of {len(turned)} photos, drawn without their EXIF rotation: {some(turned)}.")
+        text = f"Turned the boxes of {len(turned)} photos, drawn without their EXIF rotation: {some(turned)}."
+        notes.append(Note(text, "size", turned))
     for conflicts, outcome in ((kept, "Check the boxes of"), (unusable, "Left out, as their boxes may not fit,")):
         if conflicts:
             details = some((text for _, text in conflicts), 3)
-            notes.append(f"{outcome} {len(conflicts)} photos whose label file states another size: {details}.")
-    if len(unusable) == len(images):
+            text = f"{outcome} {len(conflicts)} photos whose label file states another size: {details}."
+            notes.append(Note(text, "size", dict(conflicts)))
+    if unusable and len(unusable) == len(images):
         raise UserError(f"{root}: {notes[-1]} Use the photos that were labelled, or correct the sizes.")
     dropped = [name for name, _ in unusable]
     return images.drop(dropped), objects[~objects["image"].isin(dropped)]

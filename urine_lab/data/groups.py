@@ -21,6 +21,10 @@ _WAYS_TO_GROUP = """Say which images belong together, or scores will be inflated
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
 
 
+class NoGroupsError(UserError):
+    pass
+
+
 def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
     """The sheet's `patient`, `specimen`, `site`, `pixel_size` and `empty`, indexed by image."""
     sheet = find_sheet(path, lambda columns: "file" in columns and bool(columns & {"patient", "specimen"}))
@@ -56,16 +60,22 @@ def identifier(text: str) -> str:
 
 
 def assign_groups(
-    source: Source, images: pd.DataFrame, metadata: pd.DataFrame | None, folder_groups: dict[str, str]
+    source: Source,
+    images: pd.DataFrame,
+    metadata: pd.DataFrame | None,
+    folder_groups: dict[str, str],
+    repeats: Iterable[Iterable[str]],
 ) -> tuple[list[str], str]:
     """Each image's group, and the name of the level that the groups stand for."""
     names = images.index
-    links: list[Iterable[str]] = list(names.groupby(images["digest"]).values())
+    links: list[Iterable[str]] = [*names.groupby(images["digest"]).values(), *repeats]
     # Roboflow names its augmented copies of a photo <name>.rf.<digest>.
     links += names.groupby(names.str.extract(r"([^/]+)\.rf\.[0-9a-f]{8,}\.\w+$", expand=False)).values()
     if metadata is not None:
         if len(lacking := names.difference(metadata.index)):
-            raise UserError(f"{source.metadata} has no row for {some(lacking)}. Add a row for every image.")
+            raise UserError(
+                f"{source.metadata or source.root} has no row for {some(lacking)}. Add a row for every image."
+            )
         rows = metadata.loc[names]
         has_patient = rows["patient"] != ""
         groups = rows["patient"].where(has_patient, "specimen " + rows["specimen"])
@@ -76,12 +86,12 @@ def assign_groups(
         groups, level = pd.Series([_by_pattern(source, name) for name in names], index=names), "specimen"
     elif folder_groups and not source.independent:
         if loose := [name for name in names if name not in folder_groups]:
-            raise UserError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
+            raise NoGroupsError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
         groups, level = pd.Series(folder_groups).loc[names].map(identifier), "group folder"
     elif source.independent:
         groups, level = names.to_series(), "photo"
     else:
-        raise UserError(f"{source.root} has no groups. {_WAYS_TO_GROUP}")
+        raise NoGroupsError(f"{source.root} has no groups. {_WAYS_TO_GROUP}")
 
     if source.same_group:
         index = FileIndex(list(names))

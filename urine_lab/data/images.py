@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from PIL import ExifTags, Image, ImageOps
 
-from urine_lab.errors import UserError, some
 from urine_lab.storage import cached, digest, file_digest
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
@@ -70,23 +69,22 @@ def pixel_digest(image: Image.Image) -> str:
     return digest(hashlib.sha256(image.tobytes()).hexdigest(), image.size)
 
 
-def probe(root: Path, names: Sequence[str], cache: Path) -> pd.DataFrame:
-    """Each image's `digest` (of its pixels), `width` and `height`. Refuses files that do not decode."""
+def probe(root: Path, names: Sequence[str], cache: Path) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Each image's `digest` (of its pixels), `width` and `height`; and why the others do not decode."""
 
     def look(name: str) -> tuple[str, int, int] | str:
         try:
             image = decode(root / name)
         except UNREADABLE as error:
-            return f"{root / name} ({why_unreadable(error)})"
+            return why_unreadable(error)
         return pixel_digest(image), *image.size
 
     def write(scratch: Path) -> None:
         with ThreadPoolExecutor() as threads:
-            found = list(threads.map(look, names))
-        if broken := [problem for problem in found if isinstance(problem, str)]:
-            raise UserError(f"Cannot read {some(broken)}. Replace such files or move them out of {root}.")
-        scratch.write_text(json.dumps(found))
+            scratch.write_text(json.dumps(list(threads.map(look, names))))
 
-    key = digest(DECODING_VERSION, [file_digest(root / name) for name in names])
-    found = cached(cache / "images" / f"{key}.json", write, lambda path: json.loads(path.read_text()))
-    return pd.DataFrame(found, index=names, columns=["digest", "width", "height"])
+    key = digest(DECODING_VERSION, MAX_PIXELS, [file_digest(root / name) for name in names])
+    looked = cached(cache / "images" / f"{key}.json", write, lambda path: json.loads(path.read_text()))
+    broken = {name: found for name, found in zip(names, looked, strict=True) if isinstance(found, str)}
+    sound = {name: found for name, found in zip(names, looked, strict=True) if name not in broken}
+    return pd.DataFrame(list(sound.values()), list(sound), ["digest", "width", "height"]), broken

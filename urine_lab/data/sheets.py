@@ -18,6 +18,7 @@ HEADER_WITHIN_ROWS = 50
 _ALIASES = {
     **dict.fromkeys(["image", "filename", "imagename", "imagefile", "path", "filepath", "photo"], "file"),
     **dict.fromkeys(["class", "classname"], "label"),
+    **dict.fromkeys(["split", "subset"], "partition"),
     "patientid": "patient",
     "specimenid": "specimen",
     "pixelsizeum": "pixelsize",

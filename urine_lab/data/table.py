@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.data.notes import Note
+
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 PARTITIONS = ("train", "val", "test")
 
@@ -24,4 +26,5 @@ class Table:
     objects: pd.DataFrame
     boxed: bool  # False where each image is a ready crop of one object
     level: str  # what a group is: patient, specimen, photo...
-    notes: tuple[str, ...]  # what was left out or merged
+    notes: tuple[Note, ...]
+    repeats: list[tuple[str, ...]]  # the images of each field that was photographed more than once

@@ -15,10 +15,10 @@ from urine_lab.data.table import Table
 from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.inputs import specimen_names
 from urine_lab.inference.model import Model
-from urine_lab.inference.pages import cautions_of, claim_output, evaluation_page
+from urine_lab.inference.pages import cautions_of, evaluation_page
 from urine_lab.inference.verdicts import CropVerdicts, PhotoVerdicts
 from urine_lab.reports.statistics import over_resamples
-from urine_lab.storage import digest, write_text
+from urine_lab.storage import claim_output, digest, write_text
 from urine_lab.tables import write_csv
 
 
@@ -40,6 +40,7 @@ def evaluate(
     *,
     metadata: str | Path | None = None,
     group_pattern: str | None = None,
+    unmatched_group: str | None = None,
     independent: bool = False,
     labels: Mapping[str, str | None] | None = None,
     points: Mapping[str, str] | None = None,
@@ -49,7 +50,9 @@ def evaluate(
     """Write the tables and `report.html` into `out`. docs/prediction.md has the options."""
     out, model = Path(out), model if isinstance(model, Model) else Model(model)
     settings = {"group_pattern": group_pattern, "independent": independent, "labels": labels, "points": points}
-    source = Source.custom(root=str(data), metadata=metadata and str(metadata), **settings)
+    source = Source.custom(
+        root=str(data), metadata=metadata and str(metadata), unmatched_group=unmatched_group, **settings
+    )
     claim_output(out, "metrics.csv")
     with tempfile.TemporaryDirectory() as cache:
         table = load_table(source, out, Path(cache))
@@ -59,7 +62,7 @@ def evaluate(
     if metadata:
         table.images["specimen"] = specimen_names(read_metadata(Path(metadata), list(table.images.index)))
 
-    notes = list(table.notes)
+    notes: list[str] = list(table.notes)
     table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)
     verdicts = (PhotoVerdicts if model.detects else CropVerdicts)(model, table, source)
     photos, classes = verdicts.photos, model.classes

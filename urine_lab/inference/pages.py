@@ -1,26 +1,16 @@
-"""The folders and pages that `predict` and `evaluate` write."""
+"""The pages that `predict` and `evaluate` write."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError
 from urine_lab.inference.model import Model
 from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
 
 MOST_ROWS = 2000
 _COLOURS = ("#00a03c", "#e01818", "#1848ff", "#c800c8", "#e07800", "#009ca8", "#6b3d00", "#000000")
-
-
-def claim_output(out: Path, own_file: str) -> None:
-    """A folder is written into again only by the command that made it."""
-    ours = ("report.html", "specimens.csv", "particles.csv", "metrics.csv", "predictions.csv")
-    foreign = any((out / name).exists() for name in ours) and not (out / own_file).exists()
-    if foreign or out.is_file():
-        raise UserError(f"{out} holds other results, which would be overwritten. Give another --out.")
 
 
 def cautions_of(model: Model, pixel_sizes: pd.Series) -> list[str]:

@@ -13,10 +13,10 @@ from urine_lab.data.images import UNREADABLE, decode, why_unreadable
 from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.inputs import describe_photos, list_photos
 from urine_lab.inference.model import Model, on_all_cores
-from urine_lab.inference.pages import cautions_of, claim_output, prediction_page
+from urine_lab.inference.pages import cautions_of, prediction_page
 from urine_lab.inference.specimens import Grades, fields_in, summarise_crops, summarise_fields
 from urine_lab.inference.voc_files import write_voc
-from urine_lab.storage import atomic, write_text
+from urine_lab.storage import atomic, claim_output, write_text
 from urine_lab.tables import as_csv, write_csv
 
 # Particles are written in parts of this many photos, and only a few of each class are kept for the page.

@@ -6,6 +6,7 @@ from urine_lab.data.images import is_image, list_files
 from urine_lab.data.readers.box_csv import read_box_csv
 from urine_lab.data.readers.coco import read_coco
 from urine_lab.data.readers.folders import read_folders
+from urine_lab.data.readers.manifest import read_manifest
 from urine_lab.data.readers.reading import Reading
 from urine_lab.data.readers.voc import read_voc
 from urine_lab.data.readers.yolo import read_yolo
@@ -17,6 +18,7 @@ READERS = {
     "box_csv": (read_box_csv, "a CSV file with the columns image, xmin, ymin, xmax, ymax and label"),
     "voc": (read_voc, "a Pascal VOC file named like each photo"),
     "coco": (read_coco, "a COCO JSON file"),
+    "manifest": (read_manifest, "a CSV file with the columns file and label"),
     "folders": (read_folders, "a folder of images for each class"),
 }
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from urine_lab.data.file_index import FileIndex
 from urine_lab.data.images import is_image
+from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, partition_named
 from urine_lab.errors import UserError, some
 
@@ -20,27 +21,30 @@ def read_coco(root: Path, files: list[str]) -> Reading | None:
     images = [name for name in files if is_image(name)]
     index = FileIndex(images)
     listed_in: dict[str, str] = {}
-    objects, sizes = [], {}
+    objects, sizes, faults = [], {}, []
     for name in (name for name in files if name.lower().endswith(".json")):
         if (content := _parse(root / name)) is None:
             continue
         try:
             by_id = {entry["id"]: _find(root, name, entry["file_name"], index) for entry in content["images"]}
             for entry in content["images"]:
-                image = by_id[entry["id"]]
+                if not (image := by_id[entry["id"]]):
+                    text = f"{root / name}: no image '{entry['file_name']}' in {root}. Add it or delete its entry."
+                    faults.append(Note(text, "orphaned"))
+                    continue
                 if image in listed_in:
                     raise UserError(f"{root / name} lists {image}, which {listed_in[image]} has listed. Keep one.")
                 listed_in[image] = name
                 sizes[image] = float(entry.get("width") or 0), float(entry.get("height") or 0)
             labels = {entry["id"]: str(entry["name"]).strip() for entry in content["categories"]}
-            objects += [_box(entry, by_id, labels) for entry in content["annotations"]]
+            objects += [_box(entry, by_id, labels) for entry in content["annotations"] if by_id[entry["image_id"]]]
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             cause = f"nothing is given for {error}" if isinstance(error, KeyError) else error
             raise UserError(
                 f"{root / name} is not valid COCO: {cause}. Each image needs an id and a file_name, and each "
                 "annotation a listed image_id and category_id, and a bbox of four numbers."
             ) from error
-    if not listed_in:
+    if not listed_in and not faults:
         return None
     return Reading(
         images,
@@ -49,6 +53,7 @@ def read_coco(root: Path, files: list[str]) -> Reading | None:
         boxed=True,
         relative=False,
         declared_sizes=sizes,
+        faults=faults,
     )
 
 
@@ -74,9 +79,7 @@ def _find(root: Path, label_file: str, given: str, index: FileIndex) -> str:
         found = beside or alike or found
     if len(found) > 1:
         raise UserError(f"{root / label_file}: '{given}' could be {some(found)}. Give paths below the data folder.")
-    if not found:
-        raise UserError(f"{root / label_file}: no image '{given}' in {root}. Add it or delete its entry.")
-    return found[0]
+    return found[0] if found else ""
 
 
 def _box(entry: dict[str, Any], images: dict[Any, str], labels: dict[Any, str]) -> tuple[object, ...]:

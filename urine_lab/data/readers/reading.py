@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.data.notes import Note
 from urine_lab.data.sheets import check_size
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
@@ -26,7 +27,9 @@ class Reading:
     relative: bool  # whether corners are fractions of the image's sides
     folder_groups: dict[str, str] = field(default_factory=dict)
     declared_sizes: dict[str, tuple[float, float]] = field(default_factory=dict)  # by the label files
-    notes: list[str] = field(default_factory=list)
+    group_sheets: list[Path] = field(default_factory=list)  # label sheets that name patients too
+    notes: list[Note] = field(default_factory=list)
+    faults: list[Note] = field(default_factory=list)  # these stop a study, and an audit lists them
 
 
 def partition_named(*words: str) -> str:
@@ -42,6 +45,6 @@ def label_text(path: Path) -> str:
         raise UserError(f"Cannot read {path} ({error}). Save it in UTF-8.") from error
 
 
-def orphans_note(label_files: list[str]) -> list[str]:
+def orphans_note(label_files: list[str]) -> list[Note]:
     text = f"Left out {len(label_files)} label files without an image: {some(sorted(label_files))}."
-    return [text] if label_files else []
+    return [Note(text, "orphaned")] if label_files else []

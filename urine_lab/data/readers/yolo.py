@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import yaml
@@ -40,7 +41,7 @@ def read_yolo(root: Path, files: list[str]) -> Reading | None:
 
 
 def _pairing_key(name: str) -> tuple[str, ...]:
-    *folders, stem = os.path.splitext(name)[0].casefold().split("/")
+    *folders, stem = unquote(os.path.splitext(name)[0]).casefold().split("/")
     return *(folder for folder in folders if folder not in ("images", "labels")), stem
 
 

@@ -1,0 +1,107 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import cli, custom, draw_class_folders, noise, save, table
+from hypothesis import given
+from hypothesis import strategies as st
+from services import browser_page
+
+from urine_lab.audit.findings import audit
+from urine_lab.audit.labels import lookalike_labels
+from urine_lab.data.repeats import repeated_fields
+from urine_lab.data.source import Source
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import UserError
+
+
+def kinds(result):
+    return {note.kind: note for note in result.problems}
+
+
+def fields_among(photos):
+    boxes = [(name, *(centre - 20), *(centre + 20)) for name, centres in photos.items() for centre in centres]
+    sizes = pd.DataFrame({"width": 1200, "height": 800}, index=list(photos))
+    return repeated_fields(pd.DataFrame(boxes, columns=["image", *CORNERS]), sizes)
+
+
+@given(st.integers(0, 1000))
+def test_a_shifted_field_is_found_among_unrelated_ones(seed):
+    rng = np.random.default_rng(seed)
+    photos = {f"other {at}": rng.uniform(0, (1200, 800), (rng.integers(1, 30), 2)) for at in range(30)}
+    photos["first"] = rng.uniform(150, (1050, 650), (14, 2))
+    again = photos["first"][2:] + rng.uniform(-140, 140, 2) + rng.normal(0, 2, (12, 2))
+    assert fields_among(photos | {"second": again}) == [("first", "second")]
+
+
+def test_a_layout_that_all_photos_share_is_no_field():
+    wells = np.random.default_rng(0).uniform(0, 800, (8, 2))
+    assert fields_among({str(at): wells + at / 10 for at in range(4)}) == []
+
+
+def test_spellings_of_one_class_are_told_from_related_classes():
+    counts = {"Leukocyte": 90, "leukocytes": 9, "leucocyte": 2, "red cell": 50, "red_cell": 4, "epith": 70}
+    counts |= {"epithn": 20, "hyaline cast 1": 9, "hyaline cast 2": 8, "broken leukocyte": 7}
+    expected = {"leukocytes": "Leukocyte", "leucocyte": "Leukocyte", "red_cell": "red cell"}
+    assert lookalike_labels(pd.Series(counts)) == expected
+
+
+def test_faults_are_listed_and_users_text_stays_text(tmp_path):
+    root = draw_class_folders(tmp_path / "set", ("<script>", "=1+1", "square"))
+    (root / "square/square0/0.png").write_text("no picture")
+    shutil.copy(root / "square/square1/0.png", root / "=1+1/ring1/copy.png")
+    shutil.move(root / "<script>/disc2/0.png", root / "square/square2/slip.png")
+    save(noise(0), root / "squares/alone/0.png")
+    found = json.loads(cli(tmp_path, "audit", root, "--json"))
+    assert (found["images"], found["groups"]) == (73, 24)
+    assert found["objects"] == {"<script>": 23, "=1+1": 25, "square": 24, "squares": 1}
+    problems = {problem["kind"]: problem for problem in found["problems"]}
+    assert set(problems) >= {"unreadable", "duplicate", "conflicting", "few groups", "spelling"}
+    assert problems["unreadable"]["images"] == ["square/square0/0.png"]
+    assert "'dataset.labels={squares:square}'" in problems["spelling"]["message"]
+    assert "square/square2/slip.png" in [row["image"] for row in found["doubtful_labels"][:3]]
+
+    assert "'=1+1" in (tmp_path / "audits/set/groups.csv").read_text()
+    with browser_page() as page:
+        page.goto((tmp_path / "audits/set/report.html").as_uri())
+        assert page.locator("script").count() == 0 and "<script>" in page.inner_text("body")
+        assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
+
+
+def test_a_manifest_gives_the_table_of_class_folders_and_an_audit_lists_its_orphans(shapes, tmp_path):
+    rows = [(f"{path.parent.name}-{path.name}", path.parts[-3], path.parent.name) for path in shapes.rglob("*.png")]
+    (tmp_path / "flat").mkdir()
+    for (name, *_), path in zip(rows, shapes.rglob("*.png"), strict=True):
+        shutil.copy(path, tmp_path / "flat" / name)
+    sheet = pd.DataFrame(rows, columns=["File name", "Class", "Patient ID"])
+    sheet.to_excel(tmp_path / "flat/list.xlsx", index=False, startrow=2)
+
+    def content(root):
+        read = table(tmp_path, *custom(root))
+        return sorted(read.objects.join(read.images, on="image")[["digest", "label", "group"]].to_numpy().tolist())
+
+    assert content(tmp_path / "flat") == content(shapes)
+    (tmp_path / "flat" / rows[0][0]).unlink()
+    with pytest.raises(UserError, match=r"list\.xlsx, line 4: no image"):
+        content(tmp_path / "flat")
+    assert "line 4" in kinds(audit(Source.custom(root=str(tmp_path / "flat")), tmp_path / "out"))["orphaned"]
+
+
+def test_box_sheets_may_lie_in_partition_folders_as_roboflow_puts_them(tmp_path):
+    for at, partition in enumerate(["train", "valid"]):
+        save(noise(at), tmp_path / f"data/{partition}/a.jpg")
+        text = f"filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,30,{partition},1,1,9,9\n"
+        (tmp_path / f"data/{partition}/_annotations.csv").write_text(text)
+    read = table(tmp_path, *custom(tmp_path / "data"), "dataset.independent=true")
+    assert read.images["partition"].to_dict() == {"train/a.jpg": "train", "valid/a.jpg": "val"}
+    assert list(read.objects["label"]) == ["train", "valid"]
+
+
+def test_urised2ks_leak_and_shortcut_are_found(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("urine_lab.audit.pixels.doubtful_labels", lambda *_: pd.DataFrame())  # slow, and tested above
+    groups = {"group_pattern": r"^\d{4}-\d\d-\d\d_S\d+", "unmatched_group": "none"}
+    result = audit(Source.custom(root=str(real_data / "urised2k"), **groups), tmp_path)
+    assert "specimens in more than one partition" in kinds(result)["leak"]
+    assert result.background["given"] > result.background["group"] + 0.2 and "shortcut" in kinds(result)

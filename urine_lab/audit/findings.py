@@ -1,0 +1,141 @@
+"""Auditing a folder, and writing down what was found."""
+
+import json
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from urine_lab.audit import labels, pixels
+from urine_lab.data.crops import crops_of
+from urine_lab.data.groups import NoGroupsError
+from urine_lab.data.images import decode
+from urine_lab.data.loading import load_table
+from urine_lab.data.notes import Note
+from urine_lab.data.source import Source
+from urine_lab.data.table import CORNERS, Table
+from urine_lab.errors import UserError
+from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
+from urine_lab.storage import write_text
+from urine_lab.tables import write_csv
+
+# The background is a shortcut if it gets this share of the way from chance to a perfect score.
+SHORTCUT = 0.25
+MOST_PICTURES, MOST_DOUBTFUL, MOST_GROUPS = 8, 48, 200
+_SPLITS = {"image": "split by image", "group": "split by group", "given": "on the given split"}
+
+
+@dataclass
+class Audit:
+    table: Table
+    classes: pd.DataFrame
+    groups: pd.DataFrame  # each group's count of each class
+    problems: list[Note]
+    label_draft: dict[str, str]
+    background: dict[str, float] = field(default_factory=dict)
+    doubtful: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def headline(self) -> str:
+        table = self.table
+        return (
+            f"{len(table.images):,} labelled images in {table.images['group'].nunique():,} groups ({table.level}), "
+            f"with {self.classes['objects'].sum():,} usable objects of {len(self.classes)} classes."
+        )
+
+    @property
+    def background_sentence(self) -> str:
+        scores = ", ".join(
+            f"{self.background[name]:.2f} {way}" for name, way in _SPLITS.items() if name in self.background
+        )
+        chance = self.background.get("chance")
+        return (
+            f"The background's colour alone has a balanced accuracy of {scores}; chance is {chance:.2f}."
+            if scores
+            else ""
+        )
+
+    def as_json(self) -> str:
+        content = {
+            "images": len(self.table.images),
+            "groups": self.table.images["group"].nunique(),
+            "level": self.table.level,
+            "objects": dict(self.classes[["class", "objects"]].to_numpy().tolist()),
+            "groups_by_class": dict(self.classes[["class", "groups"]].to_numpy().tolist()),
+            "problems": [{"kind": note.kind, "message": note, "images": note.images} for note in self.problems],
+            "repeated_fields": self.table.repeats,
+            "label_draft": self.label_draft,
+            "background": self.background,
+            "doubtful_labels": self.doubtful.head(MOST_DOUBTFUL).to_dict("records"),
+        }
+        return json.dumps(content, indent=1, ensure_ascii=False)
+
+
+def audit(source: Source, out: Path) -> Audit:
+    """Writes `report.html`, `audit.json`, `groups.csv` and `doubtful_labels.csv` into `out`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        result = _examine(source, Path(scratch))
+    write_text(out / "audit.json", result.as_json())
+    write_csv(result.groups, out / "groups.csv")
+    write_csv(result.doubtful, out / "doubtful_labels.csv")
+    write_text(out / "report.html", _page(result))
+    return result
+
+
+def _examine(source: Source, cache: Path) -> Audit:
+    problems = []
+    try:
+        table = load_table(source, cache, cache, lenient=True)
+    except NoGroupsError:
+        text = "Nothing says which images are of one patient, so leaks between them cannot be seen."
+        problems.append(Note(f"{text} Give --metadata, --group-pattern or --independent.", "no groups"))
+        table = load_table(source.model_copy(update={"independent": True}), cache, cache, lenient=True)
+
+    particles = table.objects[table.objects["role"] == "object"].join(table.images, on="image")
+    classes = labels.counts_by_class(particles)
+    draft = labels.lookalike_labels(particles["label"].value_counts())
+    problems += [*labels.crossings(table), *(note for note in table.notes if note.kind)]
+    problems += [*labels.conflicting_copies(table), *labels.scarce_classes(classes, table.level)]
+    problems += [labels.spelling_note(draft)] if draft else []
+    groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
+    result = Audit(table, classes, groups.reset_index(), problems, draft)
+    if len(classes) < 2:
+        return result
+
+    crops = crops_of(table, source)
+    result.background = scores = pixels.background_scores(crops, cache)
+    if max(scores.values()) > scores["chance"] + SHORTCUT * (1 - scores["chance"]):
+        advice = "A model can name the class without looking at the particle: trust only scores well above these."
+        problems.append(Note(f"{result.background_sentence} {advice}", "shortcut"))
+    try:
+        result.doubtful = pixels.doubtful_labels(crops, cache)
+    except UserError as error:
+        problems.append(Note(f"Wrong labels were not looked for: {error}", "not checked"))
+    return result
+
+
+def _page(result: Audit) -> str:
+    table = result.table
+
+    def photo(name: str) -> dict[str, Any]:
+        picture, own = decode(table.root / name), table.objects[table.objects["image"] == name]
+        marks = [Mark(box, "#1848ff", label) for label, *box in own[["label", *CORNERS]].itertuples(index=False)]
+        return {"image": name, "uri": overlay(picture, marks) if table.boxed else thumbnail(picture, None)}
+
+    def crop(row: dict[str, Any]) -> dict[str, Any]:
+        box = [row[corner] for corner in CORNERS] if table.boxed else None
+        return row | {"uri": thumbnail(decode(table.root / row["image"]), box, margin=0.25)}
+
+    return render(
+        "audit.html.j2",
+        result=result,
+        problems=[
+            (note, [photo(name) for name in note.images[:MOST_PICTURES] if name in table.images.index])
+            for note in result.problems
+        ],
+        doubtful=list(map(crop, result.doubtful.head(MOST_DOUBTFUL).to_dict("records"))),
+        classes=readable(result.classes, digits=2),
+        groups=readable(result.groups.head(MOST_GROUPS)),
+    )
