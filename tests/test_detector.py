@@ -48,7 +48,6 @@ def test_it_learns_and_its_bundle_repeats_its_detections(trained, root):
         again = bundle.detect(root / image)
         assert list(again["label"]) == list(kept["label"])
         np.testing.assert_allclose(again[[*CORNERS, "score"]], kept[[*CORNERS, "score"]], atol=0.01)
-    assert {path.suffix for path in (folder / "model").iterdir()} == {".json", ".safetensors"}
     with pytest.raises(UserError, match="is a detector"):
         bundle.classify(root / image)
 

@@ -3,18 +3,22 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, noise, save, table, train
+from helpers import ROOT, TINY, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, noise, save, table, train
 from PIL import Image
 from scipy import stats
 from services import browser_page
 
+from urine_lab.bundle import Bundle
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
 from urine_lab.inference.evaluate import evaluate
+from urine_lab.inference.export import export
 from urine_lab.inference.model import Model
 from urine_lab.inference.predict import predict
 from urine_lab.inference.specimens import count_interval
@@ -174,10 +178,44 @@ def test_known_patients_are_left_out_even_with_new_photos(detector, lab, tmp_pat
 def test_a_bundle_of_the_first_release_predicts_and_says_what_it_cannot(classifier, shapes, tmp_path):
     folder = shutil.copytree(classifier[1] / "model", tmp_path / "old")
     manifest = json.loads((folder / "bundle.json").read_text())
-    newer = ("thresholds", "trusted_score", "appearance", "field_side")
+    newer = ("thresholds", "trusted_score", "appearance", "field_side", "exported")
     (folder / "bundle.json").write_text(json.dumps({key: manifest[key] for key in manifest if key not in newer}))
     result = predict(folder, shapes / "disc", tmp_path / "out")
     assert result.particles == 24 and "cannot flag" in " ".join(result.cautions)
+
+
+def test_an_exported_detector_agrees_and_runs_without_pytorch(detector, tmp_path):
+    cli(tmp_path, "export", detector[1], "--out", "onnx")
+    photos = {"usual": field("disc", "square", "ring"), "empty": field(), "tiny": noise(0, (9, 7))}
+    photos["large"] = Image.fromarray(np.tile(np.array(photos["usual"]), (4, 10, 1)))
+    for name, photo in photos.items():
+        save(photo, tmp_path / f"new/{name}.png")
+    arguments = [sys.executable, "-X", "importtime", "-m", "urine_lab", "predict", "onnx", "new", "--out", "theirs"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and " torch" not in done.stderr, done.stderr[-2000:]
+
+    predict(detector[1], tmp_path / "new", tmp_path / "ours")
+    ours, theirs = (pd.read_csv(tmp_path / name / "particles.csv") for name in ("ours", "theirs"))
+    ours, theirs = (
+        rows.iloc[np.lexsort((rows["ymin"] // 80, rows["xmin"] // 55, rows["image"]))] for rows in (ours, theirs)
+    )
+    assert list(ours["label"]) == list(theirs["label"]) and len(ours) > 100
+    np.testing.assert_allclose(ours["score"], theirs["score"], atol=1e-3)
+    np.testing.assert_allclose(ours[CORNERS], theirs[CORNERS], atol=0.1)
+    assert str(ROOT).encode() not in (tmp_path / "onnx/network.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "model", [TINY, ["model=hybrid", "model.blocks.network.size=28", "model.blocks.network.layers=[0]"], HYBRID]
+)
+def test_an_exported_classifier_agrees(lab, tmp_path_factory, tmp_path, model):
+    _, folder = trained_on(lab, tmp_path_factory, *model)
+    export(folder, tmp_path / "onnx")
+    for boxes in ([(10, 20, 40, 50)], [(10, 20, 40, 50), (60, 15, 99, 55), (120, 20, 150, 50)]):
+        ours, theirs = (Bundle(place).classify(field("disc", "ring"), boxes) for place in (folder, tmp_path / "onnx"))
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    with pytest.raises(UserError, match="is not empty"):
+        export(folder, tmp_path / "onnx")
 
 
 def test_count_intervals_are_poissons_and_widen_for_clumps():

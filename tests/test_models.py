@@ -108,7 +108,7 @@ def test_a_bundle_repeats_its_runs_predictions_on_boxes(tmp_path, overrides, dev
         assert again.to_numpy() == pytest.approx(rows.filter(regex="^p_").to_numpy(), abs=0.005)
     with pytest.raises(UserError, match="trained on boxes"):
         bundle.classify(root / image)
-    assert {path.suffix for path in (folder / "model").iterdir()} <= {".json", ".safetensors", ".skops"}
+    assert {path.suffix for path in (folder / "model").iterdir()} <= {".json", ".safetensors", ".skops", ".txt", ""}
     assert json.loads((folder / "model/bundle.json").read_text())["format_version"] == 1
 
 

@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 from functools import partial
+from pathlib import Path
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +56,7 @@ def test_a_study_leaves_what_the_interface_promises(finished):
     assert list(runs["arm"].unique()) == ["all", "without_zoom", "without_greyscale"]
     assert list(runs["status"]) == ["finished"] * 9
     assert sorted(path.name for path in workdir.iterdir()) == [".cache", "mlruns", "outputs"]
-    assert [path.parent for path in workdir.rglob("*.safetensors")] == [folder / "model"]
+    assert [path.parent for path in (workdir / "outputs").rglob("*.safetensors")] == [folder / "model"]
     assert {path.stem for path in folder.glob("figures/*.svg")} >= {"accuracy_loss", "recall", "confusion", "roc"}
     assert len(Bundle(folder).manifest.trained_images) == 72
 
@@ -123,6 +125,21 @@ def test_mlflow_mirrors_the_study(finished):
     ]
     with open(client.download_artifacts(run.info.run_id, "config.yaml")) as file:
         assert yaml.safe_load(file)["aug"]["use"] == ["zoom"]
+
+
+def test_the_studys_model_is_one_that_mlflow_loads_and_registers(finished, arguments, tmp_path):
+    shutil.copy(finished[0] / "mlruns/mlflow.db", tmp_path)
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    (parent,) = [run for run in mirrored(uri)[1] if "mlflow.parentRunId" not in run.data.tags]
+    crop = next(Path(arguments[3].removeprefix("dataset.root=")).rglob("*.png"))
+    mlflow.set_tracking_uri(uri)
+    try:
+        mlflow.register_model(f"runs:/{parent.info.run_id}/model", "shapes")
+        (row,) = mlflow.pyfunc.load_model("models:/shapes/1").predict([str(crop)]).to_dict("records")
+    finally:
+        mlflow.set_tracking_uri(None)
+    chances = Bundle(finished[0] / "outputs/try").classify(crop).iloc[0]
+    assert (row["label"], row["score"]) == (chances.idxmax(), pytest.approx(chances.max()))
 
 
 def test_the_ui_shows_the_store_and_a_server_can_take_a_study(finished, copied, arguments):

@@ -1,16 +1,18 @@
 """A trained model with all that it needs to predict. Loading one runs no code from its files."""
 
+import platform
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from PIL import Image
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
-from urine_lab.data.crops import cut_window, windows_around
+from urine_lab.data.crops import particles_in, windows_around
 from urine_lab.data.images import decode, upright_rgb
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
@@ -18,28 +20,42 @@ from urine_lab.features.appearance import are_unusual, describe
 from urine_lab.manifest import Manifest
 from urine_lab.metrics import background
 from urine_lab.metrics.calibration import probabilities
-from urine_lab.models.weights import WEIGHTS_FILE
 from urine_lab.records import MANIFEST_FILE, RECORD_FILE, DamagedError
 from urine_lab.storage import atomic
-from urine_lab.tasks.base import Fitted, Particles, Task
-from urine_lab.tasks.registry import AnyTask
+
+if TYPE_CHECKING:
+    from urine_lab.tasks.base import Fitted, Task
 
 AT_ONCE = 32
 
 
-def save_bundle(folder: Path, manifest: Manifest, fitted: Fitted) -> None:
+def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted") -> None:
     with atomic(folder) as scratch:
         scratch.mkdir()
         fitted.save(scratch)
         manifest.write(scratch / MANIFEST_FILE)
+        _describe_for_mlflow(scratch)
+
+
+def _describe_for_mlflow(folder: Path) -> None:
+    """Its own `save_model` would do the same, after an import of seconds."""
+    flavour = {"loader_module": "urine_lab.inference.pyfunc", "python_version": platform.python_version()}
+    (folder / "MLmodel").write_text(yaml.safe_dump({"flavors": {"python_function": flavour}}))
+    (folder / "requirements.txt").write_text("urine-lab\n")
+
+
+def task_of(manifest: Manifest) -> "Task":
+    from urine_lab.tasks.registry import AnyTask  # with PyTorch, which an exported model does without
+
+    return TypeAdapter(AnyTask).validate_python(manifest.model)
 
 
 def holds_run(folder: Path, run_id: str) -> bool:
     """Whether a whole bundle of this run is there."""
     try:
-        with safe_open(folder / WEIGHTS_FILE, "numpy"):
+        with safe_open(next(folder.glob("*.safetensors")), "numpy"):
             return Manifest.read(folder / MANIFEST_FILE).run_id == run_id
-    except (FileNotFoundError, SafetensorError, DamagedError):
+    except (StopIteration, FileNotFoundError, SafetensorError, DamagedError):
         return False
 
 
@@ -49,9 +65,13 @@ class Bundle:
         self.folder = _find(Path(folder))
         self.manifest = Manifest.read(self.folder / MANIFEST_FILE)
         self.classes = sorted(set(self.manifest.scored_as.values()))
-        task: Task = TypeAdapter(AnyTask).validate_python(self.manifest.model)
-        self.detects = task.unit == "photo"
-        self._score = task.load(self.folder, len(self.manifest.scored_as))
+        self.detects = self.manifest.model["task"] == "detector"
+        if self.manifest.exported:
+            from urine_lab.exported import load_exported
+
+            self._score = load_exported(self.folder, self.manifest)
+        else:
+            self._score = task_of(self.manifest).load(self.folder, len(self.manifest.scored_as))
 
     def classify(
         self,
@@ -134,7 +154,3 @@ def _find(folder: Path) -> Path:
 
 def _opened(image: str | Path | Image.Image) -> Image.Image:
     return upright_rgb(image) if isinstance(image, Image.Image) else decode(Path(image))
-
-
-def particles_in(photo: Image.Image, windows: np.ndarray, extents: np.ndarray) -> Particles:
-    return Particles(lambda side: np.stack([cut_window(photo, window, side) for window in windows]), extents)

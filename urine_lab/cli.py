@@ -74,6 +74,11 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--other-patients", action="store_true", help="ids that the model knows mean others here")
     evaluate.set_defaults(action=commands.evaluate)
 
+    export = subcommands.add_parser("export", help="write a model as an ONNX bundle, which starts quickly")
+    export.add_argument("model", type=Path, help="a study's folder, such as outputs/try")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the bundle")
+    export.set_defaults(action=commands.export)
+
     ui = subcommands.add_parser("ui", help="browse the studies in MLflow, on this machine only")
     ui.add_argument("--workdir", type=Path, default=Path(), help="the folder with mlruns/ (default: this one)")
     ui.add_argument("--port", type=int, default=5000)

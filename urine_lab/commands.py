@@ -82,6 +82,13 @@ def evaluate(options: Namespace) -> None:
     say(f"Report: {options.out / 'report.html'}")
 
 
+def export(options: Namespace) -> None:
+    from urine_lab.inference.export import export
+
+    export(options.model, options.out)
+    print(f"Wrote {options.out}, which `predict` and `evaluate` take.")
+
+
 def _model(options: Namespace) -> Any:
     from urine_lab.inference.model import Model
 

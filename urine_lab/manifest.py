@@ -1,6 +1,6 @@
 """What a bundle knows besides its weights."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,9 @@ from urine_lab.metrics import background
 from urine_lab.metrics.calibration import TRUSTED
 from urine_lab.records import Stored
 from urine_lab.storage import digest
-from urine_lab.tasks.base import Job, Task
+
+if TYPE_CHECKING:
+    from urine_lab.tasks.base import Job, Task
 
 # Around a detector's boxes, for their appearance
 DETECTOR_MARGIN = 0.15
@@ -33,9 +35,12 @@ class Manifest(Stored):
     trusted_score: float = TRUSTED  # below it, a person should look
     appearance: list[Cloud] = Field(default_factory=list)
     field_side: float = 640  # an image with a longer side is a whole field, not a crop
+    exported: bool = False  # whether its networks are ONNX files
 
 
-def manifest_of(run_id: str, task: Task, job: Job[Any], calibration: dict[str, Any], *, synthetic: bool) -> Manifest:
+def manifest_of(
+    run_id: str, task: "Task", job: "Job[Any]", calibration: dict[str, Any], *, synthetic: bool
+) -> Manifest:
     data, rows = job.data, np.concatenate([job.train, job.val])
     seen = data.rows.iloc[rows]
     if isinstance(data, Crops):

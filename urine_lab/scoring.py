@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from urine_lab.bundle import particles_in
-from urine_lab.data.crops import WINDOW, Crops
+from urine_lab.data.crops import WINDOW, Crops, particles_in
 from urine_lab.data.images import decode
 from urine_lab.data.photos import Photos
 from urine_lab.data.table import CORNERS

@@ -1,6 +1,6 @@
 """A table's objects as crops to classify, and their pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -67,6 +67,14 @@ class Crops(Samples):
         return cached_bytes(cache / "crops" / f"{name}.npy", (len(self.rows), 3, side, side), parts)
 
 
+@dataclass(frozen=True)
+class Particles:
+    """New particles to classify."""
+
+    cut: Callable[[int], np.ndarray]  # from a side to their uint8 pixels (particles, 3, side, side)
+    extents: np.ndarray  # width and height, in the unit of the training data
+
+
 def in_shares(positions: np.ndarray) -> list[np.ndarray]:
     """As many crops as one thread takes at a time."""
     return np.split(positions, range(CUT_TOGETHER, len(positions), CUT_TOGETHER))
@@ -108,3 +116,7 @@ def _with_windows(particles: pd.DataFrame, margin: float | None) -> pd.DataFrame
     windows = windows_around(particles[CORNERS].to_numpy(), particles[["width", "height"]].to_numpy(), margin)
     keys = [digest(*pair) for pair in zip(particles["digest"], windows.tolist(), strict=True)]
     return particles.assign(**dict(zip(WINDOW, windows.T, strict=True)), key=keys)
+
+
+def particles_in(photo: Image.Image, windows: np.ndarray, extents: np.ndarray) -> Particles:
+    return Particles(lambda side: np.stack([cut_window(photo, window, side) for window in windows]), extents)

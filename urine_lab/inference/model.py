@@ -1,20 +1,22 @@
 """A model as it is applied: a detector, a crop classifier, or a detector with a classifier behind it."""
 
+import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
 import joblib
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 from rich.progress import track
 
 from urine_lab.bundle import Bundle
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
-from urine_lab.tasks.hardware import keep_freed_memory
+from urine_lab.memory import keep_freed_memory
 from urine_lab.terminal import console
 
 Given, Made = TypeVar("Given"), TypeVar("Made")
@@ -39,6 +41,22 @@ class Model:
             if not self._renamed:
                 raise UserError(f"--relabel {relabel}: the detector's classes are {some(self.classes, 30)}.")
             self.classes = sorted({*self.classes} - {*self._renamed} | {*self.classifier.classes})
+
+    def look_at(self, image: Image.Image, pixel_size: float | None, path: str) -> pd.DataFrame:
+        """The particles in a detector's field, or the one in a classifier's crop."""
+        if self.detects:
+            return self.find(image, pixel_size)
+        manifest = self.bundle.manifest
+        zoom = pixel_size / manifest.pixel_size if pixel_size and manifest.pixel_size else 1
+        if max(image.size) * zoom > manifest.field_side:
+            raise UserError(
+                f"{path} is a whole field ({image.width}x{image.height}), and this model classifies crops of one "
+                "particle. Train a detector on photos with boxes, and put this model behind it:\n"
+                "  python run.py model=retinanet dataset=custom dataset.root=... study=detector\n"
+                f"  urine-lab predict outputs/detector {shlex.quote(str(Path(path).parent))} "
+                f"--classifier {shlex.quote(str(self.bundle.folder))} --out ..."
+            )
+        return self.name_crop(image, pixel_size)
 
     def find(self, photo: Image.Image, pixel_size: float | None, *, doubtful: bool = False) -> pd.DataFrame:
         """A detector's particles. With `doubtful`, those below their threshold too, and a column `kept`."""
@@ -84,12 +102,12 @@ def _flags(unsure: np.ndarray, unusual: np.ndarray) -> np.ndarray:
 def on_all_cores(work: Callable[[Given], Made], items: Sequence[Given], title: str) -> Iterator[Made]:
     """The results in order, with a progress bar. A core for each photo is faster than all cores on each layer."""
     keep_freed_memory()
-    threads, cores = torch.get_num_threads(), joblib.cpu_count()
-    torch.set_num_threads(max(1, cores // len(items)))
-    try:
+    cores = joblib.cpu_count()
+    with ExitStack() as afterwards:
+        if torch := sys.modules.get("torch"):  # an exported model does without
+            afterwards.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(max(1, cores // len(items)))
         results: Iterable[Made] = joblib.Parallel(cores, prefer="threads", return_as="generator")(
             map(joblib.delayed(work), items)
         )
         yield from track(results, title, len(items), console=console, transient=True, disable=not console.is_terminal)
-    finally:
-        torch.set_num_threads(threads)

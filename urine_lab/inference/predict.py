@@ -1,6 +1,5 @@
 """From new photos to their particles, and each specimen's counts."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -63,7 +62,7 @@ def predict(
     unreadable: dict[str, str] = {}
     sizes, counts, overlays, gallery, flagged = {}, {}, {}, [], 0
     with atomic(out / "particles.csv") as scratch, scratch.open("w", encoding="utf-8") as file:
-        for part in _in_parts(model, photos, given, unreadable):
+        for part in _in_parts(model, photos, unreadable):
             for name, size, particles in part:
                 sizes[name], counts[name] = size, Counter(particles["label"])
                 if voc:
@@ -113,9 +112,7 @@ def _check(
         raise UserError(f"--voc would give {some(alike)} the same file. Rename one.")
 
 
-def _in_parts(
-    model: Model, photos: pd.DataFrame, given: list[Path], unreadable: dict[str, str]
-) -> Iterator[list[_Seen]]:
+def _in_parts(model: Model, photos: pd.DataFrame, unreadable: dict[str, str]) -> Iterator[list[_Seen]]:
     def look(row: tuple[str, Path, float]) -> _Seen | None:
         name, path, pixel_size = row
         try:
@@ -123,22 +120,7 @@ def _in_parts(
         except UNREADABLE as error:
             unreadable[name] = why_unreadable(error)
             return None
-        scale = None if pd.isna(pixel_size) else pixel_size
-        if model.detects:
-            return _Seen(name, photo.size, model.find(photo, scale))
-        manifest = model.bundle.manifest
-        if (
-            max(photo.size) * (scale / manifest.pixel_size if scale and manifest.pixel_size else 1)
-            > manifest.field_side
-        ):
-            raise UserError(
-                f"{path} is a whole field ({photo.width}x{photo.height}), and this model classifies crops of one "
-                "particle. Train a detector on photos with boxes, and put this model behind it:\n"
-                "  python run.py model=retinanet dataset=custom dataset.root=... study=detector\n"
-                f"  urine-lab predict outputs/detector {shlex.join(map(str, given[:3]))} "
-                f"--classifier {shlex.quote(str(model.bundle.folder))} --out ..."
-            )
-        return _Seen(name, photo.size, model.name_crop(photo, scale))
+        return _Seen(name, photo.size, model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path)))
 
     part: list[_Seen] = []
     rows = list(photos[["path", "pixel_size"]].itertuples(name=None))

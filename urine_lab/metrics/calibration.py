@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 # A particle whose label is less likely than this to be right is flagged.
@@ -12,6 +11,8 @@ TRUSTED = 0.8
 
 def fit_temperature(scores: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the scores that best fits held-out targets. It never changes the top class."""
+    from scipy.optimize import minimize_scalar  # slow to import, and a prediction does without
+
     # Laplace's rule keeps a small, faultless validation set from claiming certainty.
     doubt = 1 / (len(targets) + 2)
 

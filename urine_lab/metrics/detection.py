@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import isotonic_regression
 
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics.calibration import TRUSTED
@@ -128,6 +127,8 @@ class Detections:
 
     def trusted_score(self) -> float:
         """The lowest at which a box is right with a chance of TRUSTED, by an isotonic fit."""
+        from scipy.optimize import isotonic_regression  # slow to import, and a prediction does without
+
         counted = self.partners[0] != IGNORED
         scores, hits = self.found["score"].to_numpy()[counted], self.partners[0][counted] >= 0
         chances = isotonic_regression(hits.astype(float), increasing=False).x if len(hits) else hits

@@ -7,6 +7,7 @@ import pandas as pd
 
 from urine_lab.settings import Settings
 
+GEOMETRY_FILE = "geometry.json"
 FIRST_STRIDE = 8
 MAX_LEVELS = 5
 MAX_SCALE = 4

@@ -75,15 +75,22 @@ class RetinaNet(nn.Module):
         anchors = torch.cat(self.anchors.grid_anchors([level.shape[2:] for level in levels], strides))
         return Outputs(by_anchor(self.classify, self.n_classes).float(), by_anchor(self.regress, 4).float(), anchors)
 
-    def find(self, image: torch.Tensor, max_overlap: float) -> torch.Tensor:
-        """A row of corners, score and class for each particle in one image, the surest first."""
-        logits, offsets, anchors = self(image[None])
-        scores = logits[0].amax(dim=1).sigmoid()
+
+class Finding(nn.Module):
+    """From uint8 pixels (height, width, 3) to a row of corners, score and class for each particle, the surest first."""
+
+    def __init__(self, network: RetinaNet, max_overlap: float) -> None:
+        super().__init__()
+        self.network, self.max_overlap = network, max_overlap
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        logits, offsets, anchors = self.network(pixels.permute(2, 0, 1)[None].float())
+        scores, labels = logits[0].sigmoid().max(dim=1)
         likely = (scores > MIN_SCORE).nonzero()[:, 0]
-        likely = likely[scores[likely].argsort(descending=True, stable=True)[:MAX_CANDIDATES]]
-        boxes, scores = CODER.decode_single(offsets[0, likely], anchors[likely]), scores[likely]
+        likely = likely[scores[likely].argsort(descending=True)[:MAX_CANDIDATES]]
+        boxes, scores = CODER.decode_single(offsets[0][likely], anchors[likely]), scores[likely]
         # Across classes, so that a doubtful particle is not counted twice.
-        kept = nms(boxes, scores, max_overlap)[:MAX_BOXES]
+        kept = nms(boxes, scores, self.max_overlap)[:MAX_BOXES]
         votes = (box_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2
         agreed = votes @ boxes / votes.sum(dim=1, keepdim=True)
-        return torch.column_stack([agreed, scores[kept], logits[0, likely[kept]].argmax(dim=1)])
+        return torch.cat([agreed, scores[kept, None], labels[likely[kept], None].float()], dim=1)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
+from torch import Tensor, nn
 
 from urine_lab.augment.policy import Policy
 from urine_lab.data.samples import Samples, Unit
@@ -58,11 +59,12 @@ class Watch:
 
 
 @dataclass(frozen=True)
-class Particles:
-    """New particles to classify."""
+class Graph:
+    """A network as it is exported: from uint8 pixels like the example, which may differ along the free axes."""
 
-    cut: Callable[[int], np.ndarray]  # from a side to their uint8 pixels (particles, 3, side, side)
-    extents: np.ndarray  # width and height, in the unit of the training data
+    network: nn.Module
+    example: Tensor
+    free_axes: tuple[int, ...]
 
 
 class Fitted(Protocol):
@@ -109,3 +111,7 @@ class Task(Settings):
     @abstractmethod
     def load(self, folder: Path, n_classes: int) -> Callable[..., np.ndarray]:
         """The model that `Fitted.save` wrote: a function of `Particles`, or for a detector of a photo and its zoom."""
+
+    @abstractmethod
+    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
+        """The networks of that model, by name."""

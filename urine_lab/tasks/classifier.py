@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 
 from urine_lab.augment.backends import source_side
 from urine_lab.augment.policy import Policy
-from urine_lab.data.crops import Crops
-from urine_lab.tasks.base import Budget, Fitted, Job, Particles, Watch
+from urine_lab.data.crops import Crops, Particles
+from urine_lab.tasks.base import Budget, Fitted, Graph, Job, Watch
 from urine_lab.tasks.descent import Descent
 from urine_lab.tasks.hardware import Training
 
@@ -41,3 +41,8 @@ class Classifier(Descent):
         from urine_lab.tasks.classifier_module import load_classifier
 
         return load_classifier(self, folder, n_classes)
+
+    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
+        from urine_lab.tasks.classifier_module import classifier_graphs
+
+        return classifier_graphs(self, folder, n_classes)

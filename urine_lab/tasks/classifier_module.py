@@ -10,11 +10,11 @@ from torch import nn
 from torch.nn import functional
 
 from urine_lab.augment.backends import shrink, source_side
-from urine_lab.data.crops import Crops
+from urine_lab.data.crops import Crops, Particles
 from urine_lab.metrics.calibration import probabilities
 from urine_lab.metrics.classification import overall
 from urine_lab.models.weights import load_weights, save_weights
-from urine_lab.tasks.base import Curves, Job, Particles, Watch
+from urine_lab.tasks.base import Curves, Graph, Job, Watch
 from urine_lab.tasks.batches import CropBatches
 from urine_lab.tasks.classifier import Classifier
 from urine_lab.tasks.descent_module import DescentModule
@@ -92,13 +92,26 @@ def fit_classifier(settings: Classifier, job: Job[Crops], device: str, watch: Wa
     return FittedClassifier(module.network, data, module.curves)
 
 
+class _Saved(nn.Module):
+    def __init__(self, settings: Classifier, folder: Path, n_classes: int) -> None:
+        super().__init__()
+        self.size, self.network = settings.size, build_network(settings, n_classes, load=False)
+        load_weights(self.network, folder)
+
+    def forward(self, sources: torch.Tensor) -> torch.Tensor:
+        return self.network(shrink(sources, self.size))
+
+
 def load_classifier(settings: Classifier, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
-    network = build_network(settings, n_classes, load=False).eval()
-    load_weights(network, folder)
+    network = _Saved(settings, folder, n_classes).eval()
 
     @torch.inference_mode()
     def score(particles: Particles) -> np.ndarray:
-        sources = torch.from_numpy(particles.cut(source_side(settings.size)))
-        return network(shrink(sources, settings.size)).numpy()
+        return network(torch.from_numpy(particles.cut(source_side(settings.size)))).numpy()
 
     return score
+
+
+def classifier_graphs(settings: Classifier, folder: Path, n_classes: int) -> dict[str, Graph]:
+    example = torch.zeros(2, 3, *[source_side(settings.size)] * 2, dtype=torch.uint8)
+    return {"network": Graph(_Saved(settings, folder, n_classes), example, (0,))}

@@ -10,10 +10,10 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import nn
 
+from urine_lab.memory import keep_freed_memory
 from urine_lab.storage import atomic, discard_damaged
 from urine_lab.tasks.base import Curves, Watch
 from urine_lab.tasks.descent import Descent
-from urine_lab.tasks.hardware import keep_freed_memory
 from urine_lab.tasks.lightning import quiet_trainer
 from urine_lab.tasks.stages import Stages
 

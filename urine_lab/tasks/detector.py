@@ -22,7 +22,7 @@ from urine_lab.models.anchors import (
     fit_anchor_sizes,
     fit_scale,
 )
-from urine_lab.tasks.base import Budget, Fitted, Job, Watch
+from urine_lab.tasks.base import Budget, Fitted, Graph, Job, Watch
 from urine_lab.tasks.descent import Descent
 from urine_lab.tasks.hardware import Training
 from urine_lab.tasks.scanning import STEP
@@ -106,3 +106,8 @@ class Detector(Descent):
         from urine_lab.tasks.detector_module import load_detector
 
         return load_detector(self, folder, n_classes)
+
+    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
+        from urine_lab.tasks.detector_module import detector_graphs
+
+        return detector_graphs(self, folder, n_classes)

@@ -12,21 +12,19 @@ import torch
 from PIL import Image
 from torch import nn
 
-from urine_lab.data.photos import Photos, resized, scaled_size
+from urine_lab.data.photos import Photos
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics.detection import Detections
-from urine_lab.models.anchors import Geometry
+from urine_lab.models.anchors import GEOMETRY_FILE, Geometry
 from urine_lab.models.detection_loss import Targets, detection_loss
 from urine_lab.models.folding import folded
-from urine_lab.models.retinanet import RetinaNet
+from urine_lab.models.retinanet import Finding, RetinaNet
 from urine_lab.models.weights import load_weights, save_weights
-from urine_lab.tasks.base import Curves, Job, Watch
+from urine_lab.tasks.base import Curves, Graph, Job, Watch
 from urine_lab.tasks.descent_module import DescentModule
 from urine_lab.tasks.detector import Detector
-from urine_lab.tasks.scanning import Finder, scan
+from urine_lab.tasks.scanning import Finder, detect, scan
 from urine_lab.tasks.tiles import Tiles
-
-GEOMETRY_FILE = "geometry.json"
 
 
 def build_network(settings: Detector, geometry: Geometry, n_classes: int, *, load: bool) -> RetinaNet:
@@ -44,14 +42,13 @@ def build_network(settings: Detector, geometry: Geometry, n_classes: int, *, loa
 
 def finder(network: RetinaNet, settings: Detector, device: str) -> Finder:
     example = torch.randint(100, 156, (1, 3, 64, 64), generator=torch.Generator().manual_seed(0))
-    fast = folded(network.to(device), example.to(device))
+    fast = Finding(folded(network.to(device), example.to(device)), settings.max_overlap)
 
     @torch.inference_mode()
     def find(pixels: np.ndarray) -> np.ndarray:
-        image = torch.from_numpy(pixels).to(device).permute(2, 0, 1)
         # Half precision would round the corners to several pixels.
         with torch.autocast(torch.device(device).type, enabled=False):
-            return fast.find(image, settings.max_overlap).cpu().numpy()
+            return fast(torch.from_numpy(pixels).to(device)).cpu().numpy()
 
     return find
 
@@ -124,15 +121,11 @@ class FittedDetector:
         return detections(self.module.data.job, {photo: self.module.look_at(photo, self.find) for photo in rows})
 
     def detect(self, photo: Image.Image, zoom: float) -> np.ndarray:
-        return _detect(photo, self.geometry.scale * zoom, self.find, self.module.settings)
+        return detect(photo, self.geometry.scale * zoom, self.find, level=self.module.settings.level_background)
 
     def save(self, folder: Path) -> None:
         save_weights(self.module.network, folder)
         (folder / GEOMETRY_FILE).write_text(self.geometry.model_dump_json(indent=1))
-
-
-def _detect(photo: Image.Image, scale: float, find: Finder, settings: Detector) -> np.ndarray:
-    return scan(resized(photo, scaled_size(photo.size, scale)), photo.size, find, level=settings.level_background)
 
 
 def fit_detector(settings: Detector, job: Job[Photos], device: str, watch: Watch) -> FittedDetector:
@@ -144,9 +137,19 @@ def fit_detector(settings: Detector, job: Job[Photos], device: str, watch: Watch
     return FittedDetector(module, geometry, finder(module.network, settings, device), module.curves)
 
 
-def load_detector(settings: Detector, folder: Path, n_classes: int) -> Callable[[Image.Image, float], np.ndarray]:
+def _saved(settings: Detector, folder: Path, n_classes: int) -> tuple[RetinaNet, Geometry]:
     geometry = Geometry.model_validate_json((folder / GEOMETRY_FILE).read_bytes())
     network = build_network(settings, geometry, n_classes, load=False)
     load_weights(network, folder)
+    return network, geometry
+
+
+def load_detector(settings: Detector, folder: Path, n_classes: int) -> Callable[[Image.Image, float], np.ndarray]:
+    network, geometry = _saved(settings, folder, n_classes)
     find = finder(network, settings, "cpu")
-    return lambda photo, zoom: _detect(photo, geometry.scale * zoom, find, settings)
+    return lambda photo, zoom: detect(photo, geometry.scale * zoom, find, level=settings.level_background)
+
+
+def detector_graphs(settings: Detector, folder: Path, n_classes: int) -> dict[str, Graph]:
+    network = Finding(_saved(settings, folder, n_classes)[0], settings.max_overlap)
+    return {"network": Graph(network, torch.zeros(320, 480, 3, dtype=torch.uint8), (0, 1))}

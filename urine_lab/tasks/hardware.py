@@ -1,8 +1,6 @@
 """The trainer's settings, and what they come to on this machine."""
 
-import ctypes
 import math
-import platform
 from dataclasses import dataclass
 from typing import Literal
 
@@ -63,11 +61,3 @@ class Training(Settings):
 class Slot:
     device: str
     threads: int
-
-
-def keep_freed_memory() -> None:
-    """Left alone, glibc returns each step's activations to the system, and getting them back takes a quarter of it."""
-    if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, mmap_threshold = ctypes.CDLL(None), -1, -3
-        libc.mallopt(trim_threshold, GIB)
-        libc.mallopt(mmap_threshold, 32 * 2**20)

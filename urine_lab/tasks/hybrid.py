@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from urine_lab.augment.policy import Policy
-from urine_lab.data.crops import Crops
+from urine_lab.data.crops import Crops, Particles
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
 from urine_lab.features.blocks import Block, ImageBlock, Network, Size, Texture
 from urine_lab.features.extraction import Extraction, View
-from urine_lab.tasks.base import Fitted, Job, Particles, Task, Watch
+from urine_lab.tasks.base import Fitted, Graph, Job, Task, Watch
 from urine_lab.tasks.hardware import Training
 
 
@@ -91,6 +91,11 @@ class Hybrid(Task):
         from urine_lab.tasks.hybrid_module import load_hybrid
 
         return load_hybrid(self, folder, n_classes)
+
+    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
+        from urine_lab.tasks.hybrid_module import hybrid_graphs
+
+        return hybrid_graphs(self, folder)
 
 
 def extents_of(crops: Crops) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The Lightning module that selects, scales and classifies cached features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ import torch
 from pytorch_lightning import LightningModule
 from sklearn.preprocessing import StandardScaler
 
-from urine_lab.data.crops import Crops
+from urine_lab.data.crops import Crops, Particles
 from urine_lab.errors import UserError
-from urine_lab.features.blocks import Block, ImageBlock, Size
+from urine_lab.features.blocks import Block, ImageBlock, Network, Size
 from urine_lab.features.extraction import Extraction, View
 from urine_lab.features.mrmr import MRMR
 from urine_lab.models.estimators import TRUSTED_TYPES, class_scores, make_estimator
 from urine_lab.models.weights import load_weights, save_weights
 from urine_lab.storage import array_digest, cached, digest
-from urine_lab.tasks.base import Curves, Job, Particles
+from urine_lab.tasks.base import Curves, Graph, Job
 from urine_lab.tasks.hybrid import Hybrid, extents_of
 from urine_lab.tasks.lightning import quiet_trainer
 
@@ -115,7 +115,12 @@ def fit_hybrid(settings: Hybrid, job: Job[Crops]) -> FittedHybrid:
     return FittedHybrid(module, job)
 
 
-def load_hybrid(settings: Hybrid, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
+def load_hybrid(
+    settings: Hybrid,
+    folder: Path,
+    n_classes: int,
+    exported: Mapping[str, Callable[[np.ndarray], np.ndarray]] | None = None,
+) -> Callable[[Particles], np.ndarray]:
     import skops.io
 
     try:
@@ -124,16 +129,33 @@ def load_hybrid(settings: Hybrid, folder: Path, n_classes: int) -> Callable[[Par
         raise UserError(f"{folder / FITTED_FILE} holds types that Urine Lab never saves. Do not use it.") from error
     module = HybridModule(settings, n_classes)
     module.columns, module.scaler, module.estimator = parts["columns"], parts["scaler"], parts["estimator"]
+    graphs = hybrid_graphs(settings, folder) if exported is None else {}
+    networks = exported or {name: _on_arrays(graph.network) for name, graph in graphs.items()}
+
+    def measure(name: str, block: Block, particles: Particles) -> np.ndarray:
+        if not isinstance(block, ImageBlock):
+            return Size.measure(particles.extents)
+        extract = networks[name] if name in networks else _on_arrays(_FromBytes(block.extractor(load=False)))
+        return extract(particles.cut(block.size))
+
+    return lambda particles: module({name: measure(name, block, particles) for name, block in settings.active.items()})
+
+
+class _FromBytes(torch.nn.Sequential):
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return super().forward(pixels.float())
+
+
+def _on_arrays(network: torch.nn.Module) -> Callable[[np.ndarray], np.ndarray]:
+    return torch.inference_mode()(lambda pixels: network(torch.from_numpy(pixels)).numpy())
+
+
+def hybrid_graphs(settings: Hybrid, folder: Path) -> dict[str, Graph]:
+    """Only its networks: LBP's exact arithmetic and scikit-learn's classifiers stay in Python."""
     extractors = _extractors(settings, load=False)
     load_weights(extractors, folder)
-
-    @torch.inference_mode()
-    def score(particles: Particles) -> np.ndarray:
-        def measure(name: str, block: Block) -> np.ndarray:
-            if isinstance(block, ImageBlock):
-                return extractors[name](torch.from_numpy(particles.cut(block.size)).float()).numpy()
-            return Size.measure(particles.extents)
-
-        return module({name: measure(name, block) for name, block in settings.active.items()})
-
-    return score
+    return {
+        name: Graph(_FromBytes(extractors[name]), torch.zeros(2, 3, block.size, block.size, dtype=torch.uint8), (0,))
+        for name, block in settings.active.items()
+        if isinstance(block, Network)
+    }

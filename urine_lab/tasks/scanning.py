@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
+from urine_lab.data.photos import resized, scaled_size
+
 # A network's input is a multiple of this.
 STEP = 32
 # A larger photo is seen in windows, each with a margin of context that others are responsible for.
@@ -31,6 +33,10 @@ def levelled(pixels: np.ndarray, background: np.ndarray) -> np.ndarray:
 
 def padded(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.pad(pixels, [(0, height - len(pixels)), (0, width - pixels.shape[1]), (0, 0)], mode="edge")
+
+
+def detect(photo: Image.Image, scale: float, find: Finder, *, level: bool) -> np.ndarray:
+    return scan(resized(photo, scaled_size(photo.size, scale)), photo.size, find, level=level)
 
 
 def scan(pixels: np.ndarray, original_size: tuple[int, int], find: Finder, *, level: bool) -> np.ndarray:

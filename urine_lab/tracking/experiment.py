@@ -116,7 +116,7 @@ class Experiment:
         for name in ("report.html", "runs.csv", "trials.csv", "experiment/winner.yaml"):
             if (folder / name).exists():
                 self.client.log_artifact(self.parent, str(folder / name))
-        for name in ("figures", "tables"):
+        for name in ("figures", "tables", "model"):
             if (folder / name).exists():
                 self.client.log_artifacts(self.parent, str(folder / name), name)
 
