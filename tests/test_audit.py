@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from services import browser_page
 
 from urine_lab.audit.findings import audit
 from urine_lab.audit.labels import lookalike_labels
+from urine_lab.data.images import decode
 from urine_lab.data.repeats import repeated_fields
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
@@ -44,6 +46,7 @@ def test_a_layout_that_all_photos_share_is_no_field():
 def test_spellings_of_one_class_are_told_from_related_classes():
     counts = {"Leukocyte": 90, "leukocytes": 9, "leucocyte": 2, "red cell": 50, "red_cell": 4, "epith": 70}
     counts |= {"epithn": 20, "hyaline cast 1": 9, "hyaline cast 2": 8, "broken leukocyte": 7}
+    counts |= dict.fromkeys(["RBC cast", "WBC cast", "isomorphic erythrocyte", "dysmorphic erythrocyte"], 30)
     expected = {"leukocytes": "Leukocyte", "leucocyte": "Leukocyte", "red_cell": "red cell"}
     assert lookalike_labels(pd.Series(counts)) == expected
 
@@ -97,6 +100,35 @@ def test_box_sheets_may_lie_in_partition_folders_as_roboflow_puts_them(tmp_path)
     read = table(tmp_path, *custom(tmp_path / "data"), "dataset.independent=true")
     assert read.images["partition"].to_dict() == {"train/a.jpg": "train", "valid/a.jpg": "val"}
     assert list(read.objects["label"]) == ["train", "valid"]
+
+
+def test_names_are_matched_as_labelling_tools_and_macos_change_them(tmp_path):
+    names = ["1a2b3c4d-P1_01.jpg", "P2_01_jpg.rf.0123abcd.jpg", "P2_01_jpg.rf.4567abcd.jpg", "P3_Mu\u0308ller.jpg"]
+    for at, name in enumerate(names):
+        save(noise(at), tmp_path / "data" / "ab"[at % 2] / name)
+    (tmp_path / "data/a/x.heic").touch()
+    (tmp_path / "sheet.csv").write_text("file,patient\nP1_01.jpg,P1\nP2_01.jpg,P2\nP3_M\u00fcller.jpg,P3\n")
+    for grouping in (f"dataset.metadata='{tmp_path}/sheet.csv'", "dataset.group_pattern='^(P[0-9])_'"):
+        read = table(tmp_path, *custom(tmp_path / "data"), grouping)
+        assert sorted(read.images["group"]) == ["p1", "p2", "p2", "p3"] and "x.heic" in read.notes[0]
+
+
+def test_each_folder_of_yolo_labels_has_its_own_classes_and_a_bad_file_is_listed(tmp_path):
+    for at, (day, classes) in enumerate({"day1": "rbc\npus", "day2": "pus\nrbc"}.items()):
+        save(noise(at), tmp_path / f"data/{day}/a.png")
+        (tmp_path / f"data/{day}/classes.txt").write_text(classes)
+        (tmp_path / f"data/{day}/a.txt").write_text("0 0.5 0.5 0.3 0.3")
+    save(noise(2), tmp_path / "data/day2/b.png")
+    (tmp_path / "data/day2/b.txt").write_text("0 0.5")
+    result = audit(Source.custom(root=str(tmp_path / "data")), tmp_path / "out")
+    assert list(result.table.objects["label"]) == ["rbc", "pus"] and "b.txt, line 1" in kinds(result)["unreadable"]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_twelve_bit_colour_keeps_its_brightness(tmp_path, suffix):
+    plain = np.array(noise(0))
+    imagecodecs.imwrite(tmp_path / f"a.{suffix}", np.rint(plain * (4095 / 255)).astype(np.uint16))
+    np.testing.assert_array_equal(decode(tmp_path / f"a.{suffix}"), plain)
 
 
 def test_urised2ks_leak_and_shortcut_are_found(real_data, tmp_path, monkeypatch):

@@ -116,7 +116,7 @@ def test_a_classifier_repeats_its_runs_predictions_and_scores(shapes, tmp_path, 
     record, folder = train(tmp_path, *custom(shapes), *model)
     own = pd.read_csv(folder / "predictions.csv").query("partition == 'test'").set_index("image")
     result = predict(folder, shapes, tmp_path / "predicted")
-    particles = pd.read_csv(tmp_path / "predicted/particles.csv", index_col="image").loc[own.index]
+    particles = pd.read_csv(tmp_path / "predicted/particles.csv", index_col="image", dtype={"flag": str}).loc[own.index]
     assert list(particles["label"]) == list(own["predicted"])
     np.testing.assert_allclose(particles["score"], own.filter(regex="^p_").max(axis=1), atol=0.005)
     assert list(particles["flag"].str.contains("low score", na=False)) == list(particles["score"] < 0.8)
@@ -128,6 +128,8 @@ def test_a_classifier_repeats_its_runs_predictions_and_scores(shapes, tmp_path, 
     with pytest.raises(UserError, match=r"(?s)is a whole field.*model=retinanet.*--classifier"):
         predict(folder, save(noise(0, (640, 480)), tmp_path / "field.png"), tmp_path / "refused")
     assert not list((tmp_path / "refused").iterdir())
+    mixed = predict(folder, [tmp_path / "field.png", shapes / "disc"], tmp_path / "mixed")
+    assert mixed.particles == 24 and list(mixed.unreadable.values()) == ["a whole field, not a crop"]
 
 
 def test_a_classifier_of_boxes_is_scored_on_boxes_and_names_classes_that_it_never_saw(classifier, lab, tmp_path):
@@ -230,19 +232,20 @@ def test_count_intervals_are_poissons_and_widen_for_clumps():
     ("options", "message"),
     [
         ({"field_number": 22}, "needs the pixel size"),
+        ({"pixel_size": 25}, "Check it, and its unit"),
         ({"group_pattern": "^X"}, "finds nothing in the name"),
         ({"group_pattern": "("}, "not a regular expression"),
         ({"grades": "class,per field,grade\ncast,1,+"}, "line 2: 'cast' is none of"),
         ({"grades": "class,per hpf,grade\nsquare,1,+"}, "needs --field-number"),
     ],
 )
-def test_a_mistake_is_refused_before_any_photo_is_read(detector, lab, tmp_path, options, message):
+def test_a_mistake_is_refused_and_nothing_is_written(detector, lab, tmp_path, options, message):
     if "grades" in options:
         (tmp_path / "grades.csv").write_text(options["grades"])
         options = {"grades": tmp_path / "grades.csv"}
     with pytest.raises(UserError, match=re.escape(message)):
         predict(detector[1], lab[0], tmp_path / "out", **options)
-    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_other_results_are_not_overwritten_and_missing_groups_are_asked_for_in_flags(detector, lab, tmp_path):

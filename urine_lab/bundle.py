@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from urine_lab.tasks.base import Fitted, Task
 
 AT_ONCE = 32
+MOST_ZOOM = 8
 
 
 def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted") -> None:
@@ -134,10 +135,18 @@ class Bundle:
             return 1
         if not self.manifest.pixel_size:
             raise UserError("This model's training data gave no pixel size, so it cannot use one. Leave it out.")
-        return pixel_size / self.manifest.pixel_size
+        if not 1 / MOST_ZOOM <= (zoom := pixel_size / self.manifest.pixel_size) <= MOST_ZOOM:
+            raise UserError(
+                f"A pixel size of {pixel_size:g} µm is over {MOST_ZOOM} times from the model's "
+                f"{self.manifest.pixel_size:g} µm. Check it, and its unit."
+            )
+        return zoom
 
 
 def _find(folder: Path) -> Path:
+    for place in (folder, folder / "model"):
+        if (place / MANIFEST_FILE).exists():
+            return place
     if (folder / RECORD_FILE).exists():
         model = folder.absolute().parents[1] / "model"
         if not holds_run(model, folder.absolute().name):
@@ -146,9 +155,6 @@ def _find(folder: Path) -> Path:
                 "by itself, without -m."
             )
         return model
-    for place in (folder, folder / "model"):
-        if (place / MANIFEST_FILE).exists():
-            return place
     raise UserError(f"{folder} holds no model. Give the folder of a finished study, such as outputs/try.")
 
 

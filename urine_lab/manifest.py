@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Around a detector's boxes, for their appearance
 DETECTOR_MARGIN = 0.15
+FIELD_SIDE = 600
 
 
 class Manifest(Stored):
@@ -34,7 +35,7 @@ class Manifest(Stored):
     thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
     trusted_score: float = TRUSTED  # below it, a person should look
     appearance: list[Cloud] = Field(default_factory=list)
-    field_side: float = 640  # an image with a longer side is a whole field, not a crop
+    field_side: float = FIELD_SIDE  # an image with a longer side is a whole field, not a crop
     exported: bool = False  # whether its networks are ONNX files
 
 
@@ -53,7 +54,8 @@ def manifest_of(
     corners, windows = particles[CORNERS].to_numpy(), particles[WINDOW].to_numpy()
     extents = (corners[:, 2:] - corners[:, :2]) * (particles[["pixel_size"]].to_numpy() if pixel_size else 1)
     measurements = describe(crops.pixels(background.SIDE, job.cache)[rows], extents)
-    field_side = 2 * (windows[:, 2:] - windows[:, :2]).max()
+    largest = (windows[:, 2:] - windows[:, :2]).max()
+    field_side = np.clip(FIELD_SIDE, 1.1 * largest, 2 * largest)
     if crops.margin is not None:
         field_side = min(field_side, 0.9 * seen[["width", "height"]].max(axis=1).min())
     return Manifest(
@@ -65,7 +67,7 @@ def manifest_of(
         synthetic=synthetic,
         trained_images=sorted(seen["digest"].unique()),
         # Digests, so that a shared model does not spell out patient ids.
-        trained_groups=sorted(digest(group) for group in seen["group"].unique()),
+        trained_groups=sorted(map(digest, {*seen["group"], *seen["own_id"]})),
         appearance=fit_clouds(measurements, particles["trained"].to_numpy()),
         field_side=field_side,
         temperature=calibration.get("temperature", 1),

@@ -102,6 +102,12 @@ def _examine(source: Source, cache: Path) -> Audit:
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
     result = Audit(table, classes, groups.reset_index(), problems, draft)
     if len(classes) < 2:
+        problems.append(
+            Note(
+                "With under two classes, labels and background are not checked. Is the layout a known one?",
+                "not checked",
+            )
+        )
         return result
 
     crops = crops_of(table, source)

@@ -4,6 +4,7 @@ import difflib
 import itertools
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def scarce_classes(classes: pd.DataFrame, level: str) -> Iterator[Note]:
     for name, _, _, groups, share in classes.itertuples(index=False):
         if groups < FEWEST_GROUPS:
             cause = f"is in only {counted(groups, level)}, so it cannot be trained, validated and tested"
-        elif share >= DOMINANT and groups > FEWEST_GROUPS:
+        elif share >= DOMINANT:
             cause = f"has {share:.0%} of its objects in two {level}s, so its score will turn on them"
         else:
             continue
@@ -39,18 +40,21 @@ def scarce_classes(classes: pd.DataFrame, level: str) -> Iterator[Note]:
 def lookalike_labels(counts: pd.Series) -> dict[str, str]:
     """Each label that looks like another spelling of a commoner one, and that one."""
 
-    def plain(label: str) -> str:
-        return re.sub(r"[\W_]", "", label.casefold()).removesuffix("s")
+    def words(label: str) -> list[str]:
+        return [word.removesuffix("s") for word in re.findall(r"[^\W_\d]+|\d+", label.casefold())]
+
+    def is_slip(word: str, other: str, *, seldom: bool) -> bool:
+        # A number, a prefix or a suffix makes another class: cast1 and cast2, dysmorphic and isomorphic, epithn.
+        if word == other or word[:2] != other[:2] or word.isdigit():
+            return word == other
+        extends = word.startswith(other) or other.startswith(word)
+        return (seldom or not extends) and difflib.SequenceMatcher(None, word, other).ratio() >= SIMILAR
 
     merged: dict[str, str] = {}
     for common, rare in itertools.combinations(counts.sort_values(ascending=False, kind="stable").index, 2):
-        one, other = plain(common), plain(rare)
-        # A number or a suffix makes another class: cast1 and cast2, epith and epithn.
-        differs = re.findall(r"\d+", one) != re.findall(r"\d+", other)
-        extends = (
-            one != other and (one.startswith(other) or other.startswith(one)) and counts[rare] > counts[common] / 20
-        )
-        if not differs and not extends and difflib.SequenceMatcher(None, one, other).ratio() >= SIMILAR:
+        one, other = words(common), words(rare)
+        alike = partial(is_slip, seldom=counts[rare] <= counts[common] / 20)
+        if "".join(one) == "".join(other) or (len(one) == len(other) and all(map(alike, one, other))):
             merged.setdefault(rare, merged.get(common, common))
     return merged
 

@@ -1,6 +1,8 @@
 """Matching the file names in a sheet with the files on disk."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +11,19 @@ import pandas as pd
 from urine_lab.errors import UserError, some
 
 
+def comparable(name: str) -> str:
+    """One spelling of a name. macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def original_name(name: str) -> str:
+    """A file's name before Label Studio put a code in front of it, or Roboflow one behind."""
+    base = re.sub(r"^[0-9a-f]{8}-", "", os.path.basename(name))
+    return re.sub(r"_([a-zA-Z]+)\.rf\.[0-9a-f]{8,}\.\w+$", r".\1", base)
+
+
 def _parts(name: str) -> list[str]:
-    return name.replace("\\", "/").casefold().split("/")
+    return comparable(name).replace("\\", "/").split("/")
 
 
 class FileIndex:

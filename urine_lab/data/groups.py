@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from urine_lab.data.file_index import FileIndex
+from urine_lab.data.file_index import FileIndex, comparable, original_name
+from urine_lab.data.notes import Note
 from urine_lab.data.sheets import find_sheet, numbers
 from urine_lab.data.source import Source
 from urine_lab.errors import UserError, some
@@ -25,14 +26,26 @@ class NoGroupsError(UserError):
     pass
 
 
-def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
-    """The sheet's `patient`, `specimen`, `site`, `pixel_size` and `empty`, indexed by image."""
+def read_metadata(path: Path, images: Sequence[str], *, only_these: bool = False) -> pd.DataFrame:
+    """The sheet's `patient`, `specimen`, `site`, `pixel_size` and `empty`, indexed by image.
+
+    With `only_these`, rows that name another folder are passed over, if any row names that of an image.
+    """
     sheet = find_sheet(path, lambda columns: "file" in columns and bool(columns & {"patient", "specimen"}))
     if sheet is None:
         raise UserError(f"{path} has no header with the columns file and patient (or specimen). Add one.")
     sheet = sheet.reindex(columns=["file", "patient", "specimen", "site", "pixelsize", "empty"], fill_value="")
     sheet = sheet.astype(str)
-    sheet["file"] = FileIndex(images).resolve(sheet["file"], path)
+    if only_these:
+        folders = sheet["file"].str.extract(r"([^/\\]+)[/\\][^/\\]+$", expand=False).map(comparable, na_action="ignore")
+        ours = folders.isin({comparable(os.path.basename(os.path.dirname(name))) for name in images})
+        sheet = sheet[ours | folders.isna()] if ours.any() else sheet
+    renamed: dict[str, list[str]] = {}
+    for name in images:
+        if (original := original_name(name)) != os.path.basename(name):
+            renamed.setdefault(original, []).append(name)
+    files = FileIndex(images).resolve(sheet["file"], path)
+    sheet["file"] = files.fillna(FileIndex(list(renamed)).resolve(sheet["file"][files.isna()], path))
     sheet = sheet.dropna(subset="file")
 
     sheet["pixel_size"] = numbers(sheet.pop("pixelsize"), path, optional=True)
@@ -49,7 +62,20 @@ def read_metadata(path: Path, images: Sequence[str]) -> pd.DataFrame:
     ):
         if len(lines := sheet.index.intersection(faulty.index[faulty])):
             raise UserError(f"{path}, line {lines[0]}: {sheet['file'][lines[0]]} {problem}. Correct the row.")
-    return sheet.set_index("file")
+    sheet = sheet.assign(file=[renamed.get(name, [name]) for name in sheet["file"]]).explode("file")
+    return sheet.drop_duplicates("file").set_index("file")
+
+
+def specimen_names(sheet: pd.DataFrame) -> pd.Series:
+    """As written in a metadata sheet, with the patient in front where specimens are numbered within patients."""
+    patient, specimen = sheet["patient_as_written"], sheet["specimen_as_written"]
+    if sheet.groupby("specimen")["patient"].nunique().max() > 1:
+        return (patient + " " + specimen).str.strip()
+    return specimen.where(specimen != "", patient)
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    return names.groupby(names.map(identifier)).transform("first")
 
 
 def identifier(text: str) -> str:
@@ -65,8 +91,9 @@ def assign_groups(
     metadata: pd.DataFrame | None,
     folder_groups: dict[str, str],
     repeats: Iterable[Iterable[str]],
-) -> tuple[list[str], str]:
-    """Each image's group, and the name of the level that the groups stand for."""
+    notes: list[Note],
+) -> tuple[pd.DataFrame, str]:
+    """Each image's `group`, its `own_id` before groups were merged and its `specimen`; and what the groups stand for."""
     names = images.index
     links: list[Iterable[str]] = [*names.groupby(images["digest"]).values(), *repeats]
     # Roboflow names its augmented copies of a photo <name>.rf.<digest>.
@@ -83,16 +110,27 @@ def assign_groups(
         partly_named = rows[rows["specimen"].isin(rows["specimen"][~has_patient])]
         links += partly_named.groupby("specimen").groups.values()
     elif source.group_pattern:
-        groups, level = pd.Series([_by_pattern(source, name) for name in names], index=names), "specimen"
+        groups, level = pd.Series({name: captured(source.group_pattern, name) for name in names}), "specimen"
+        if len(missed := names[groups.isna()]) and not source.unmatched_group:
+            raise UserError(
+                f"dataset.group_pattern '{source.group_pattern}' finds nothing in the name of {missed[0]}. Correct the "
+                "pattern, or put all such files in one group with dataset.unmatched_group=unknown."
+            )
     elif folder_groups and not source.independent:
-        if loose := [name for name in names if name not in folder_groups]:
-            raise NoGroupsError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
-        groups, level = pd.Series(folder_groups).loc[names].map(identifier), "group folder"
+        groups, level = pd.Series(folder_groups).reindex(names), "group folder"
+        if len(loose := names[groups.isna()]) and not source.unmatched_group:
+            raise UserError(f"Other images are in group folders, but not {some(loose)}. {_WAYS_TO_GROUP}")
     elif source.independent:
         groups, level = names.to_series(), "photo"
     else:
         raise NoGroupsError(f"{source.root} has no groups. {_WAYS_TO_GROUP}")
 
+    if len(unmatched := names[groups.isna()]):
+        text = f"{len(unmatched)} images have no group of their own, and form the group {source.unmatched_group}"
+        notes.append(Note(f"{text}: {some(unmatched, 3)}.", "no groups", unmatched))
+    specimens = groups.fillna(source.unmatched_group or "") if metadata is None else specimen_names(metadata).loc[names]
+    if metadata is None and level != "photo":
+        groups = groups.map(identifier, na_action="ignore").fillna(source.unmatched_group or "")
     if source.same_group:
         index = FileIndex(list(names))
         unknown = [given for listed in source.same_group for given in listed if not index.matches(given)]
@@ -107,16 +145,16 @@ def assign_groups(
             merged.merge(group_of[linked[0]], group_of[name])
     first = {group: min(subset) for subset in merged.subsets() for group in subset}
     preset_level = source.group_level if metadata is None else None
-    return [first[group] for group in groups], preset_level or level
+    columns = {
+        "group": groups.map(first),
+        "own_id": groups.str.removeprefix("specimen "),
+        "specimen": one_spelling(specimens),
+    }
+    return pd.DataFrame(columns), preset_level or level
 
 
-def _by_pattern(source: Source, name: str) -> str:
-    match = re.search(source.group_pattern or "", os.path.basename(name), re.IGNORECASE)
-    if match:
-        return identifier("_".join(match.groups("")) or match[0])
-    if source.unmatched_group:
-        return source.unmatched_group
-    raise UserError(
-        f"dataset.group_pattern '{source.group_pattern}' finds nothing in the name of {name}. Correct the "
-        "pattern, or put all such files in one group with dataset.unmatched_group=unknown."
-    )
+def captured(pattern: str, name: str) -> str | None:
+    for spelling in (os.path.basename(name), original_name(name)):
+        if match := re.search(pattern, spelling, re.IGNORECASE):
+            return "_".join(match.groups("")) or match[0]
+    return None

@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 from PIL import ExifTags, Image, ImageOps
 
+from urine_lab.data.notes import Note
+from urine_lab.errors import some
 from urine_lab.storage import cached, digest, file_digest
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+_OTHER_SUFFIXES = {".avif", ".czi", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".lif", ".nd2", ".svs"}
 MAX_PIXELS = 80_000_000
-DECODING_VERSION = 1
+DECODING_VERSION = 2
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
@@ -37,12 +40,31 @@ def is_image(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
+def other_formats(files: Sequence[str]) -> list[Note]:
+    names = [name for name in files if os.path.splitext(name)[1].lower() in _OTHER_SUFFIXES]
+    text = f"Left out {len(names)} pictures in formats that are not read: {some(names, 3)}. Save them as PNG or TIFF."
+    return [Note(text, "unreadable")] if names else []
+
+
 def decode(path: Path) -> Image.Image:
     """The upright 8-bit RGB picture in a file."""
     with Image.open(path) as file:
         if file.width * file.height > MAX_PIXELS:
             raise ValueError(f"{file.width}x{file.height} is past the limit of {MAX_PIXELS:,} pixels")
+        if file.mode == "RGB" and "RGB;16" in str(file.tile[:1]):
+            import imagecodecs  # Pillow keeps only the high byte, which leaves a 12-bit photo nearly black
+
+            image = Image.fromarray(_eight_bits(imagecodecs.imread(path)))
+            image.getexif().update({ExifTags.Base.Orientation: file.getexif().get(ExifTags.Base.Orientation, 1)})
+            return upright_rgb(image)
         return upright_rgb(file)
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """Cameras store 10 to 14 bits in 16, so the brightest pixel sets the depth."""
+    bits = max(8, int(values.max()).bit_length())
+    white = 1 if values.dtype.kind == "f" and values.max() <= 1 else 2 ** (bits + bits % 2) - 1
+    return np.rint(values.clip(0).astype(np.float64) * 255 / white).astype(np.uint8)
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:
@@ -51,11 +73,7 @@ def upright_rgb(image: Image.Image) -> Image.Image:
         return image
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
-        # Pillow would clip at 255. Cameras store 10 to 14 bits in 16, so the brightest pixel sets the depth.
-        values = np.asarray(image, dtype=np.float64).clip(0)
-        bits = max(8, int(values.max()).bit_length())
-        white = 1 if image.mode == "F" and values.max() <= 1 else 2 ** (bits + bits % 2) - 1
-        image = Image.fromarray(np.rint(values * 255 / white).astype(np.uint8))
+        image = Image.fromarray(_eight_bits(np.asarray(image)))  # Pillow would clip at 255
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

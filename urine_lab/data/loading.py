@@ -44,7 +44,7 @@ def load_table(source: Source, workdir: Path, cache: Path, *, lenient: bool = Fa
             Note(f"Cannot read {listed}. Replace such files or move them out of {root}.", "unreadable", broken)
         )
     if (broken and not lenient) or images.empty:
-        raise UserError(notes[-1])
+        raise UserError(notes[-1] if broken else notes[0])
     objects = reading.objects[~reading.objects["image"].isin(broken)]
     images, objects = reconcile_sizes(root, reading.declared_sizes, images, objects, notes)
     if len(blank := images.index.difference(pd.Index(objects["image"]))):
@@ -57,7 +57,8 @@ def load_table(source: Source, workdir: Path, cache: Path, *, lenient: bool = Fa
 
     repeats = repeated_fields(objects, images)
     images["partition"] = images.index.map(partitions)
-    images["group"], level = assign_groups(source, images, metadata, reading.folder_groups, repeats)
+    groups, level = assign_groups(source, images, metadata, reading.folder_groups, repeats, notes)
+    images = images.join(groups)
     images["site"] = "" if metadata is None else metadata["site"]
     images["pixel_size"] = float("nan") if metadata is None else metadata["pixel_size"]
     if len(copies := images[images["digest"].duplicated(keep=False)].sort_values("digest", kind="stable").index):
@@ -109,7 +110,9 @@ def _map_labels(objects: pd.DataFrame, source: Source, notes: list[Note]) -> pd.
         objects.loc[objects.pop("ignored").astype(bool), "role"] = "ignore"
     for role, text in (("ignore", "Ignored"), ("point", "Points, which only train a detector")):
         if len(counts := objects["label"][objects["role"] == role].value_counts().sort_index()):
-            notes.append(Note(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}."))
+            notes.append(
+                Note(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}.", "ignored")
+            )
     return objects
 
 

@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from urine_lab.data.groups import read_metadata
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 from urine_lab.errors import UserError, counted, some
-from urine_lab.inference.inputs import specimen_names
 from urine_lab.inference.model import Model
 from urine_lab.inference.pages import cautions_of, evaluation_page
 from urine_lab.inference.verdicts import CropVerdicts, PhotoVerdicts
@@ -58,9 +56,6 @@ def evaluate(
         table = load_table(source, out, Path(cache))
     if pixel_size:
         table.images["pixel_size"] = table.images["pixel_size"].fillna(pixel_size)
-    table.images["specimen"] = table.images["group"]
-    if metadata:
-        table.images["specimen"] = specimen_names(read_metadata(Path(metadata), list(table.images.index)))
 
     notes: list[str] = list(table.notes)
     table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)
@@ -110,7 +105,8 @@ def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) 
     """Without any group that has an image, or an id, which the model was trained on."""
     images, manifests = table.images, [bundle.manifest for bundle in model.bundles]
     same_pixels = images["digest"].isin([name for manifest in manifests for name in manifest.trained_images])
-    same_id = images["group"].map(digest).isin([name for manifest in manifests for name in manifest.trained_groups])
+    known = [name for manifest in manifests for name in manifest.trained_groups]
+    same_id = images[["group", "own_id"]].map(digest).isin(known).any(axis=1)
     # Where each photo is its own group, its id is only a file name.
     by_id = same_id & (not other_patients and table.level != "photo")
     seen = images["group"].isin(images["group"][same_pixels | by_id])
@@ -132,8 +128,11 @@ def _in_the_models_terms(table: Table, model: Model, notes: list[str]) -> Table:
     known = {key: name for key, name in known.items() if name in model.classes}
     objects = table.objects.copy()
     labels = objects["label"].str.casefold().map(known | {name.casefold(): name for name in model.classes})
-    strange = objects["label"][labels.isna() & (objects["role"] == "object")].value_counts().sort_index()
-    objects["label"], objects["role"] = labels.fillna(objects["label"]), objects["role"].where(labels.notna(), "ignore")
+    strange = objects["label"][labels.isna() & (objects["role"] != "ignore")].value_counts().sort_index()
+    objects["label"], objects["role"] = (
+        labels.fillna(objects["label"]),
+        objects["role"].mask(labels.isna() & (objects["role"] == "object"), "ignore"),
+    )
     if len(strange):
         listed = some((f"{count} {label}" for label, count in strange.items()), 30)
         notes.append(f"The model never saw these classes, which are not scored: {listed}.")

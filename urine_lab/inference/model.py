@@ -23,6 +23,10 @@ Given, Made = TypeVar("Given"), TypeVar("Made")
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
 
 
+class WholeFieldError(UserError):
+    pass
+
+
 class Model:
     def __init__(self, folder: str | Path, classifier: str | Path | None = None, relabel: str | None = None) -> None:
         """`classifier` names the boxes of the detector in `folder` anew: all, or those of the class `relabel`."""
@@ -49,7 +53,7 @@ class Model:
         manifest = self.bundle.manifest
         zoom = pixel_size / manifest.pixel_size if pixel_size and manifest.pixel_size else 1
         if max(image.size) * zoom > manifest.field_side:
-            raise UserError(
+            raise WholeFieldError(
                 f"{path} is a whole field ({image.width}x{image.height}), and this model classifies crops of one "
                 "particle. Train a detector on photos with boxes, and put this model behind it:\n"
                 "  python run.py model=retinanet dataset=custom dataset.root=... study=detector\n"
@@ -69,7 +73,7 @@ class Model:
         unusual = bundle.are_unusual(photo, boxes, _usable(pixel_size, bundle))
         if self.classifier:
             renamed = found["label"].isin(self._renamed).to_numpy()
-            named = name_particles(self.classifier, photo, boxes[renamed], pixel_size)
+            named = name_particles(self.classifier, photo, boxes[renamed], pixel_size or bundle.manifest.pixel_size)
             found = found.assign(detected_as=found["label"], class_score=np.nan)
             found.loc[renamed, "label"], found.loc[renamed, "class_score"] = named["label"].array, named["score"].array
             unsure[renamed] |= named["flag"].str.contains(LOW_SCORE).to_numpy(bool)

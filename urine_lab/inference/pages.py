@@ -18,7 +18,7 @@ def cautions_of(model: Model, pixel_sizes: pd.Series) -> list[str]:
     for manifest in (bundle.manifest for bundle in model.bundles):
         if manifest.synthetic:
             cautions.append("The model was trained on synthetic data: its answers say nothing about real specimens.")
-        if manifest.pixel_size and pixel_sizes.isna().any():
+        if manifest.pixel_size and manifest is model.bundle.manifest and pixel_sizes.isna().any():
             cautions.append(f"Photos without a pixel size are taken to have the model's, {manifest.pixel_size:g} µm.")
         if not manifest.pixel_size and pixel_sizes.notna().any():
             cautions.append("The model's training data gave no pixel size, so photos are not rescaled.")

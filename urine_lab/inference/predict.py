@@ -11,7 +11,7 @@ import pandas as pd
 from urine_lab.data.images import UNREADABLE, decode, why_unreadable
 from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.inputs import describe_photos, list_photos
-from urine_lab.inference.model import Model, on_all_cores
+from urine_lab.inference.model import Model, WholeFieldError, on_all_cores
 from urine_lab.inference.pages import cautions_of, prediction_page
 from urine_lab.inference.specimens import Grades, fields_in, summarise_crops, summarise_fields
 from urine_lab.inference.voc_files import write_voc
@@ -21,6 +21,8 @@ from urine_lab.tables import as_csv, write_csv
 # Particles are written in parts of this many photos, and only a few of each class are kept for the page.
 PART, GALLERY = 200, 16
 OVERLAYS = 12
+FIRST = 5
+_WHOLE_FIELD = "a whole field, not a crop"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def predict(
 ) -> Prediction:
     """Write `particles.csv`, `specimens.csv` and `report.html` into `out`. docs/prediction.md has the options."""
     out, given = Path(out), [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
-    photos = describe_photos(list_photos(given), Path(metadata) if metadata else None, group_pattern, pixel_size)
+    paths, passed_over = list_photos(given)
+    photos = describe_photos(paths, Path(metadata) if metadata else None, group_pattern, pixel_size)
     model = model if isinstance(model, Model) else Model(model)
     scale = Grades(Path(grades), model.classes) if grades else None
     _check(model, photos, out, field_number, scale, voc)
@@ -91,7 +94,7 @@ def predict(
         specimens["grade"] = scale.of(specimens)
     write_csv(specimens, out / "specimens.csv")
 
-    cautions = cautions_of(model, read["pixel_size"])
+    cautions = [*cautions_of(model, read["pixel_size"]), *passed_over]
     result = Prediction(specimens, len(read), int(table.sum(axis=None)), int(flagged), unreadable, cautions)
     write_text(out / "report.html", prediction_page(result, photos["path"], overlays, gallery[0], model.classes))
     return result
@@ -120,7 +123,14 @@ def _in_parts(model: Model, photos: pd.DataFrame, unreadable: dict[str, str]) ->
         except UNREADABLE as error:
             unreadable[name] = why_unreadable(error)
             return None
-        return _Seen(name, photo.size, model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path)))
+        try:
+            return _Seen(name, photo.size, model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path)))
+        except WholeFieldError:
+            # Among crops it is a stray photo. Where the first images are all fields, it is the wrong model.
+            unreadable[name] = _WHOLE_FIELD
+            if all(unreadable.get(first) == _WHOLE_FIELD for first in photos.index[:FIRST]):
+                raise
+            return None
 
     part: list[_Seen] = []
     rows = list(photos[["path", "pixel_size"]].itertuples(name=None))

@@ -1,8 +1,9 @@
 """One reader for each layout of labels. A reader returns None for a folder that is not in its layout."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from urine_lab.data.images import is_image, list_files
+from urine_lab.data.images import is_image, list_files, other_formats
 from urine_lab.data.readers.box_csv import read_box_csv
 from urine_lab.data.readers.coco import read_coco
 from urine_lab.data.readers.folders import read_folders
@@ -32,5 +33,5 @@ def read(root: Path, layout: str) -> Reading:
     candidates = list(READERS.values()) if layout == "auto" else [READERS[layout]]
     for reader, _ in candidates:
         if reading := reader(root, files):
-            return reading
+            return replace(reading, notes=[*reading.notes, *other_formats(files)])
     raise UserError(f"Found no labels in {root}. Expected {'; or '.join(text for _, text in candidates)}.")

@@ -29,4 +29,4 @@ def read_box_csv(root: Path, files: list[str]) -> Reading | None:
             raise UserError(f"{path}, line {nameless[0]}: the box has no label. Give it one or delete the row.")
         corners = {corner: numbers(sheet[corner], path) for corner in CORNERS}
         boxes.append(pd.DataFrame({"image": sheet["image"], "label": sheet["label"], **corners}))
-    return rows.reading(pd.concat(boxes, ignore_index=True), rows.partitions, boxed=True) if boxes else None
+    return rows.reading(pd.concat(boxes, ignore_index=True), boxed=True) if boxes else None

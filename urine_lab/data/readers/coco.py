@@ -48,7 +48,10 @@ def read_coco(root: Path, files: list[str]) -> Reading | None:
         return None
     return Reading(
         images,
-        {image: partition_named(*re.findall(r"[a-zA-Z]+", name)) for image, name in listed_in.items()},
+        {
+            image: partition_named(*re.findall(r"[a-zA-Z]+", name), *image.split("/")[:-1])
+            for image, name in listed_in.items()
+        },
         pd.DataFrame(objects, columns=[*OBJECT_COLUMNS, "ignored"]),
         boxed=True,
         relative=False,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_named
+from urine_lab.data.notes import Note
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading
 from urine_lab.data.readers.sheet_rows import SheetRows
 from urine_lab.data.sheets import find_sheet
 from urine_lab.errors import UserError
@@ -16,12 +17,16 @@ def read_manifest(root: Path, files: list[str]) -> Reading | None:
     for name in (name for name in files if re.fullmatch(r"[^/]+\.(csv|tsv|xlsx)", name, re.I)):
         if (sheet := find_sheet(root / name, {"file", "label"}.issubset)) is None:
             continue
+        if sheet["label"].str.startswith("[{").any():
+            raise UserError(
+                f"{root / name} has boxes as JSON in its cells. Export as COCO, Pascal VOC or YOLO instead."
+            )
         sheet = rows.take(name, sheet[sheet["label"] != ""])
         labels = sheet.assign(key=sheet["label"].str.casefold()).drop_duplicates(["image", "key"])
-        if len(disputed := labels[labels.duplicated("image")]):
-            raise UserError(f"{root / name}, line {disputed.index[0]}: an earlier row gives this file another label.")
+        for line, image in labels["image"][labels.duplicated("image")].items():
+            text = f"{root / name}, line {line}: an earlier row gives {image} another label. Keep one."
+            rows.faults.append(Note(text, "conflicting", [image]))
         objects += [(image, label, 0.0, 0.0, 1.0, 1.0) for image, label in labels[["image", "label"]].to_numpy()]
-    if not objects:
+    if not objects and not rows.faults:
         return None
-    partitions = {image: given or partition_named(*image.split("/")[:-1]) for image, given in rows.partitions.items()}
-    return rows.reading(pd.DataFrame(objects, columns=OBJECT_COLUMNS), partitions, boxed=False)
+    return rows.reading(pd.DataFrame(objects, columns=OBJECT_COLUMNS), boxed=False)

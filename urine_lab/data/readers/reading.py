@@ -1,5 +1,6 @@
 """What a reader hands over, and what several readers need."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,8 +34,15 @@ class Reading:
 
 
 def partition_named(*words: str) -> str:
-    """The partition that the first fitting word names, or ""."""
-    return next((_PARTITION_NAMES[word] for word in map(str.lower, words) if word in _PARTITION_NAMES), "")
+    """The partition that the first fitting word names, or "". CVAT writes obj_train_data."""
+    return next(
+        (
+            _PARTITION_NAMES[word]
+            for word in (re.sub(r"^obj_|_data$", "", word.lower()) for word in words)
+            if word in _PARTITION_NAMES
+        ),
+        "",
+    )
 
 
 def label_text(path: Path) -> str:

@@ -18,7 +18,7 @@ class SheetRows:
         self.root, self.images = root, [name for name in files if is_image(name)]
         self.partitions: dict[str, str] = {}
         self._sheet_of: dict[str, str] = {}
-        self._faults: list[Note] = []
+        self.faults: list[Note] = []
         self._with_groups: list[Path] = []
 
     def take(self, name: str, sheet: pd.DataFrame) -> pd.DataFrame:
@@ -30,16 +30,16 @@ class SheetRows:
         for line, given, image in sheet[["file", "image"]].drop_duplicates().itertuples():
             if pd.isna(image):
                 text = f"{path}, line {line}: no image '{given}' in {self.root}. Add it or delete its rows."
-                self._faults.append(Note(text, "orphaned"))
+                self.faults.append(Note(text, "orphaned"))
                 continue
             if (other := self._sheet_of.setdefault(image, name)) != name:
                 raise UserError(f"{path}, line {line}: '{given}' is in {other} too. Keep it in one of them.")
-            self.partitions[image] = partition_named(stated[line], *re.split(r"[\W_]", name))
+            self.partitions[image] = partition_named(stated[line], *re.split(r"[\W_]", name), *image.split("/")[:-1])
         if {"patient", "specimen"} & set(sheet):
             self._with_groups.append(path)
         return sheet.dropna(subset="image")
 
-    def reading(self, objects: pd.DataFrame, partitions: dict[str, str], *, boxed: bool) -> Reading:
+    def reading(self, objects: pd.DataFrame, *, boxed: bool) -> Reading:
         return Reading(
-            self.images, partitions, objects, boxed, not boxed, group_sheets=self._with_groups, faults=self._faults
+            self.images, self.partitions, objects, boxed, not boxed, group_sheets=self._with_groups, faults=self.faults
         )

@@ -10,7 +10,9 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
+from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
+from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, orphans_note, partition_named
 from urine_lab.data.sheets import check_size
 from urine_lab.data.table import CORNERS
@@ -24,17 +26,24 @@ def read_voc(root: Path, files: list[str]) -> Reading | None:
         by_stem[_stem(image)].append(image)
 
     label_files: dict[str, str] = {}
-    orphans, objects, sizes = [], [], {}
+    orphans, objects, sizes, faults = [], [], {}, []
     for name in (name for name in files if name.lower().endswith(".xml")):
         if not (candidates := by_stem[_stem(name)]):
             orphans.append(name)
-        elif (annotation := _parse(root / name)).tag == "annotation":
-            image = _nearest(root, name, candidates)
-            if label_files.setdefault(image, name) != name:
-                raise UserError(f"{root / name} and {label_files[image]} both label {image}. Keep one of them.")
-            objects += [(image, *_box(root / name, element)) for element in annotation.findall("object")]
-            sizes[image] = _number(annotation.findtext("size/width")), _number(annotation.findtext("size/height"))
-    if not label_files:
+            continue
+        try:
+            if (annotation := _parse(root / name)).tag == "annotation":
+                image = _nearest(root, name, candidates)
+                if image in label_files:
+                    raise UserError(f"{root / name} and {label_files[image]} both label {image}. Keep one of them.")
+                objects += [(image, *_box(root / name, element)) for element in annotation.findall("object")]
+                sizes[image] = _number(annotation.findtext("size/width")), _number(annotation.findtext("size/height"))
+                label_files[image] = name
+        except UserError as error:
+            faults.append(Note(str(error), "unreadable"))
+    if not label_files and not faults:
+        if "annotations.xml" in orphans:
+            raise UserError(f"{root / 'annotations.xml'} is in CVAT's own format. Export as COCO, Pascal VOC or YOLO.")
         return None
 
     listed = _listed_partitions(root, files)
@@ -46,12 +55,13 @@ def read_voc(root: Path, files: list[str]) -> Reading | None:
         relative=False,
         declared_sizes=sizes,
         notes=orphans_note(orphans),
+        faults=faults,
     )
 
 
 def _stem(name: str) -> str:
     # Label Studio percent-encodes the names that it exports.
-    return unquote(os.path.splitext(os.path.basename(name))[0]).casefold()
+    return comparable(unquote(os.path.splitext(os.path.basename(name))[0]))
 
 
 def _parse(path: Path) -> ElementTree.Element:
@@ -95,7 +105,7 @@ def _listed_partitions(root: Path, files: list[str]) -> dict[str, str]:
     for name in files:
         if match := re.search(r"(?:^|/)ImageSets/Main/([a-z]+)\.txt$", name, re.I):
             lines = filter(str.strip, label_text(root / name).splitlines())
-            stems = [unquote(os.path.basename(line.strip())).casefold() for line in lines]
+            stems = [comparable(unquote(os.path.basename(line.strip()))) for line in lines]
             if not (partition := partition_named(match[1])):
                 joint += stems * (match[1].lower() == "trainval")
                 continue

@@ -3,13 +3,16 @@
 import math
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
 import pandas as pd
 import yaml
 
+from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
+from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, orphans_note, partition_named
 from urine_lab.errors import UserError
 
@@ -26,27 +29,39 @@ def read_yolo(root: Path, files: list[str]) -> Reading | None:
     pairs = {image: texts[key] for image in images if (key := _pairing_key(image)) in texts}
     if not pairs:
         return None
-    classes = _class_names(root, files)
-    objects = [(image, *box) for image, text in pairs.items() for box in _boxes(root / text, classes)]
-    label_folders = {os.path.dirname(name) for name in pairs.values()}
-    orphans = [name for name in set(texts.values()) - set(pairs.values()) if os.path.dirname(name) in label_folders]
+    objects, faults = [], []
+    classes_in = cache(lambda folder: _class_names(root, files, folder))
+    labelled = {}
+    for image, text in pairs.items():
+        classes = classes_in(os.path.dirname(text))
+        try:
+            objects += [(image, *box) for box in _boxes(root / text, classes)]
+            labelled[image] = partition_named(*image.split("/")[:-1])
+        except UserError as error:
+            faults.append(Note(str(error), "unreadable"))
+    folders = {os.path.dirname(name) for name in pairs.values()}
+    unpaired = set(texts.values()) - set(pairs.values())
+    orphans = [name for name in unpaired if os.path.dirname(name) in folders or "labels" in name.split("/")[:-1]]
     return Reading(
         images,
-        {image: partition_named(*image.split("/")[:-1]) for image in pairs},
+        labelled,
         pd.DataFrame(objects, columns=OBJECT_COLUMNS),
         boxed=True,
         relative=True,
         notes=orphans_note(orphans),
+        faults=faults,
     )
 
 
 def _pairing_key(name: str) -> tuple[str, ...]:
-    *folders, stem = unquote(os.path.splitext(name)[0]).casefold().split("/")
+    *folders, stem = comparable(unquote(os.path.splitext(name)[0])).split("/")
     return *(folder for folder in folders if folder not in ("images", "labels")), stem
 
 
-def _class_names(root: Path, files: list[str]) -> dict[str, str]:
-    for name in sorted(files, key=lambda name: name.count("/")):
+def _class_names(root: Path, files: list[str], folder: str) -> dict[str, str]:
+    """LabelImg writes a list into each folder of labels, so the folder's own comes first."""
+    lists = [name for name in files if name.lower().endswith((".yaml", ".yml", *_NAME_LISTS))]
+    for name in sorted(lists, key=lambda name: (os.path.dirname(name) != folder, name.count("/"))):
         if name.lower().endswith((".yaml", ".yml")):
             try:
                 # The base loader keeps a class called `no` or `01` as text.
