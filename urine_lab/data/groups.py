@@ -93,7 +93,7 @@ def assign_groups(
     repeats: Iterable[Iterable[str]],
     notes: list[Note],
 ) -> tuple[pd.DataFrame, str]:
-    """Each image's `group`, its `own_id` before groups were merged and its `specimen`; and what the groups stand for."""
+    """Each image's `group`, its `own_id` before groups were merged and its `specimen`; and the groups' level."""
     names = images.index
     links: list[Iterable[str]] = [*names.groupby(images["digest"]).values(), *repeats]
     # Roboflow names its augmented copies of a photo <name>.rf.<digest>.

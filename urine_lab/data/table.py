@@ -15,8 +15,8 @@ PARTITIONS = ("train", "val", "test")
 class Table:
     """Images, the objects in them, and the groups that they belong to.
 
-    `images` is indexed by the path below `root`, and has `digest`, `width`, `height`, the columns of `assign_groups`, `partition`
-    (the publisher's, or ""), `site` and `pixel_size` (micrometres, or NaN).
+    `images` is indexed by the path below `root`, and has `digest`, `width`, `height`, the columns of `assign_groups`,
+    `partition` (the publisher's, or ""), `site` and `pixel_size` (micrometres, or NaN).
     `objects` has `image`, `label`, the corners in pixels, and `role`: "object", "point" (the class is known,
     the extent is not) or "ignore" (neither an object nor background).
     """
