@@ -1,4 +1,4 @@
-"""Our detector beside YOLO11n at equal time, on the same labels and with one evaluator. It takes 65 minutes.
+"""Our detector beside YOLO11n at equal time, on the same labels and with one evaluator. It takes an hour.
 
 YOLO_PYTHON=<a Python with ultralytics> python -m experiments.detector_accuracy WORKDIR
 
@@ -26,13 +26,13 @@ DATA = {
     "umid-by-field": ["dataset=umid"],
     "urised2k": ["dataset=urised2k"],
 }
-YOLO_MINUTES = {"umid": 20, "urised2k": 8}
+YOLO_MINUTES = {"umid": 20, "urised2k": 6}
 # Our minutes are for the whole command, so some are left for its start and its report.
 OURS = [
     ("umid", "retinanet", 3),
     ("umid", "retinanet", 20),
     ("umid", "retinanet_fast", 3),
-    ("urised2k", "retinanet", 8),
+    ("urised2k", "retinanet", 6),
     ("umid-by-field", "retinanet", 3),
 ]
 BESIDES_TRAINING = 35

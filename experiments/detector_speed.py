@@ -19,9 +19,9 @@ from urine_lab.data.images import decode
 
 MODELS = {
     "umid": {"retinanet": "umid-retinanet-20", "retinanet_fast": "umid-retinanet_fast-3"},
-    "urised2k": {"retinanet": "urised2k-retinanet-8"},
+    "urised2k": {"retinanet": "urised2k-retinanet-6"},
 }
-PHOTOS, ROUNDS = 40, 3
+PHOTOS, ROUNDS = 30, 3
 
 
 def ours(bundle: Bundle, paths: list[str]) -> float:

@@ -16,7 +16,7 @@ from urine_lab.augment.policy import Policy
 from urine_lab.data.crops import cut_window
 from urine_lab.tasks.stages import sample_order
 
-SETTINGS = config().aug.model_dump(exclude={"arms"})
+SETTINGS = config("aug.operations.noise.max_deviation=20").aug.model_dump(exclude={"arms"})
 NAMES = list(Operations.model_fields)
 GEOMETRIC = [name for name in NAMES if issubclass(Operations.model_fields[name].annotation, Geometric)]
 SIZE = 32

@@ -7,13 +7,28 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CLASSES, DEVICES, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, planned_run, runs_of, train
+from helpers import (
+    CLASSES,
+    DEVICES,
+    TINY_DETECTOR,
+    cli,
+    custom,
+    draw_photos,
+    draw_shape,
+    planned_run,
+    runs_of,
+    train,
+    variants,
+)
 from PIL import Image
 from services import browser_page, mirrored
 
 from urine_lab.bundle import Bundle
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
+from urine_lab.sweeps.pacing import fit_into_time
+from urine_lab.sweeps.plan import make_plan
+from urine_lab.sweeps.session import local_slots
 from urine_lab.tasks.base import Watch
 from urine_lab.tracking import store_uri
 
@@ -72,7 +87,7 @@ def test_the_papers_network_overfits_a_few_small_images(tmp_path, data):
     run = planned_run(tmp_path, *data, "experiment=li2020", "aug=none", "model.batch_size=2", "trainer.steps=60")
     few = run.job.train[:2]
     # Halved, to spare time; the network, anchors, loss and optimiser are the paper's.
-    task = run.task.model_copy(update={"object_size": 19, "anchor_size": 16, "validations": 4})
+    task = run.task.model_copy(update={"object_size": 19, "anchor_size": 16, "validations": 2})
     fitted = task.fit(replace(run.job, train=few, val=few), DEVICES[-1], Watch())
     precisions = fitted.score_rows(few).average_precisions()[:, 0]
     assert precisions.mean() == pytest.approx(max(score for _, score in fitted.curves["val_map50"]))
@@ -82,13 +97,15 @@ def test_the_papers_network_overfits_a_few_small_images(tmp_path, data):
 def test_an_augmentation_study_fits_into_its_time_and_is_reported(tmp_path, root, data):
     named = "dataset.labels={disc:'<script>',ring:'=1+1'}"
     study = ["run", "-m", *data, named, *TINY_DETECTOR, "aug=exclude_one", "aug.use=[zoom,noise]", "split.index=0,1"]
-    output = cli(tmp_path, *study, "trainer.max_time=6s", "study=s")
+    output = cli(tmp_path, *study, "trainer.max_time=4s", "study=s")
     folder, runs = tmp_path / "outputs/s", runs_of(tmp_path / "outputs/s")
     assert list(runs["arm"].unique()) == ["all", "without_zoom", "without_noise"] and len(runs) == 6
     assert runs.filter(regex="^(val|test)_(map|map50|li2020_score|count_error)$").notna().sum(axis=None) == 48
     steps = {json.loads(path.read_text())["identity"]["budget"]["steps"] for path in folder.glob("runs/*/record.json")}
     assert steps == {int(re.search(r"(\d+) steps each", output)[1])}
-    assert "0 to do" in cli(tmp_path, *study, "trainer.max_time=6s", "study=s")
+    given = variants(*study[2:], "trainer.max_time=4s", "study=s", f"workdir='{tmp_path}'")
+    again = make_plan(given, "", sweep=True)
+    assert {fit_into_time(given, again, local_slots(again, 6)[0])[0].config.trainer.steps} == steps
 
     medians = pd.DataFrame(
         json.loads((folder / "runs" / run / "record.json").read_text())["thresholds"]

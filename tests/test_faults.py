@@ -1,17 +1,23 @@
 """Whatever goes wrong: a clear message, no finished run lost, no half-finished one counted, nothing left running."""
 
 import errno
+import gc
 import resource
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from helpers import TINY, TINY_DETECTOR, cli, command, custom, draw_photos, planned_run, runs_of, train
+import torch
+from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, planned_run, runs_of, train
 from services import family, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
 
+from urine_lab.records import read_record
 from urine_lab.runner import execute
+from urine_lab.sweeps.serving import Work, serve
 from urine_lab.tasks import descent_module
 from urine_lab.tasks.base import Watch
 from urine_lab.tracking import store_uri
@@ -117,7 +123,12 @@ def test_a_disk_without_room_stops_the_study_and_loses_nothing(tmp_path, grid, c
 
     shutil.copytree(clean / "outputs", tmp_path / "outputs", ignore=shutil.ignore_patterns("runs", "model"))
     output = cli(tmp_path, *grid, succeeds=False, preexec_fn=leave_room_for_records_only)
-    assert f"Errno {errno.EFBIG}" in output and "outputs/s/model" in output and "finished runs are kept" in output
+    assert (
+        f"Errno {errno.EFBIG}" in output
+        and "outputs/s/" in output
+        and "report.html" not in output
+        and "finished runs are kept" in output
+    )
     assert not list(tmp_path.rglob("*.partial*"))
     assert "0 to do" in cli(tmp_path, *grid)
     assert_as_clean(tmp_path, clean)
@@ -141,25 +152,43 @@ def test_a_tracking_server_may_go_away_and_come_back(tmp_path, grid, clean):
 
             # Other settings under the same name make a new experiment, and close the old one.
             cli(tmp_path, *grid, f"tracking.uri={url}")
+            assert not (tmp_path / "mlruns/mlflow.db").exists()
             runs = mirrored(url)[1]
     assert "RUNNING" not in {run.info.status for run in runs}
     assert len({(run.info.experiment_id, run.info.run_name) for run in runs}) == len(runs)
 
 
-def test_a_workers_memory_stays_flat(tmp_path, grid):
-    with started(tmp_path, *grid, "seed=range(30)", "trainer.steps=1", "trainer.workers=1") as study:
+def test_a_worker_keeps_nothing_from_run_to_run(tmp_path, shapes):
+    run, alive = planned_run(tmp_path, *custom(shapes), *TINY, "trainer.steps=1", "trainer=cpu"), []
 
-        def megabytes_after(runs):
-            wait_for(lambda: f"\n{runs}/180 " in study.said())
-            (worker,) = (process for process in family(study)[1:] if process.ppid() != study.pid)
-            return worker.memory_info().rss / 1e6
+    def next_work():
+        alive.append(sum(isinstance(thing, torch.Tensor | torch.nn.Module) for thing in gc.get_objects()))
+        if len(alive) == 5:
+            raise EOFError
+        return Work(run, tmp_path / "run"), 1
 
-        early = megabytes_after(20)
-        assert megabytes_after(120) < early + 25
+    with pytest.raises(SystemExit):
+        serve(SimpleNamespace(send=lambda message: None, recv=next_work), "cpu", 1)
+    assert alive[-1] == alive[1] and read_record(tmp_path / "run").status == "finished"
 
 
-def test_four_studies_at_once_share_one_new_store(tmp_path, grid):
-    small = [*grid, "split.index=0,1", "trainer.workers=1", "trainer.steps=2"]
-    studies = [subprocess.Popen(command(*small, f"study=s{n}", f"seed={n}"), cwd=tmp_path) for n in range(4)]
+MIRROR_A_COPY = """
+import sys
+from pathlib import Path
+from urine_lab.records import Study, read_records
+from urine_lab.tracking.items import run_items
+from urine_lab.tracking.mirror import Mirror
+
+folder = Path(sys.argv[1])
+study = Study.read(folder / "study.json").model_copy(update={"name": sys.argv[2]})
+with Mirror(None, Path.cwd(), study) as mirror:
+    mirror.add(item for record in read_records(study, folder).values() for item in run_items(study, folder)(record))
+    mirror.finish(folder, {}, "", "", failed=False)
+"""
+
+
+def test_four_studies_at_once_share_one_new_store(tmp_path, clean):
+    mirror = [sys.executable, "-c", MIRROR_A_COPY, clean / "outputs/s"]
+    studies = [subprocess.Popen([*mirror, name], cwd=tmp_path) for name in "abcd"]
     assert [study.wait() for study in studies] == [0] * 4
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 4 * 5
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 4 * 7

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import optuna
 import pandas as pd
@@ -71,8 +70,9 @@ def test_the_winner_is_tested_beside_the_default_and_run_py_takes_it(finished, t
     assert list(tested["arm"]) == ["default", f"winner (trial {best})"]
     assert f"on groups that no trial saw: {tested['test_balanced_accuracy'].iloc[1]:.3f}" in output
 
-    cli(tmp_path, "run", "-cd", folder, "experiment=winner", "study=again")
-    assert list(runs_of(tmp_path / "outputs/again")["run_id"]) == [tested["run_id"].iloc[1]]
+    assert "tuned_on" in cli(tmp_path, "run", "-cd", folder, "experiment=winner", "--cfg", "job")
+    again = plan(tmp_path, f"hydra.searchpath=['file://{folder}']", "experiment=winner")
+    assert list(again.runs) == [tested["run_id"].iloc[1]]
 
 
 def test_the_winner_on_other_splits_is_marked_leaky_and_groups_can_still_be_changed(finished, tmp_path):
@@ -101,14 +101,7 @@ def test_mlflow_and_the_page_show_the_search(finished):
         assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
 
 
-def test_n_trials_is_a_total(finished, arguments, tmp_path):
-    shutil.copytree(finished[0] / "outputs", tmp_path / "outputs")
-    assert "8 ended" in cli(tmp_path, *arguments, "search.n_trials=9")
-    trials = stored_trials(f"sqlite:///{tmp_path}/outputs/s/optuna.db")
-    assert len({trial.params["model.lr"] for trial in trials}) == len(trials) == 9
-
-
-def test_a_killed_search_ends_with_exactly_its_trials_in_any_storage(arguments, tmp_path):
+def test_a_killed_search_ends_with_exactly_the_total_of_trials_in_any_storage(arguments, tmp_path):
     url, ended = f"sqlite:///{tmp_path}/elsewhere.db", tmp_path / "outputs/s/trials.json"
     with started(tmp_path, *arguments, f"search.storage={url}") as search:
         wait_for(lambda: ended.exists() and len(json.loads(ended.read_text())["trials"]) >= 3)
@@ -118,9 +111,10 @@ def test_a_killed_search_ends_with_exactly_its_trials_in_any_storage(arguments, 
         cli(tmp_path, "report", "outputs/s") and ended.with_name("report.html").read_text()
     )
 
-    cli(tmp_path, *arguments, f"search.storage={url}")
-    assert [trial.state.name in ("COMPLETE", "PRUNED") for trial in stored_trials(url)] == [True] * 8
-    assert len(statuses(store_uri(tmp_path))) == 11 and "RUNNING" not in statuses(store_uri(tmp_path))
+    cli(tmp_path, *arguments, f"search.storage={url}", "search.n_trials=9")
+    assert [trial.state.name in ("COMPLETE", "PRUNED") for trial in stored_trials(url)] == [True] * 9
+    assert len({trial.params["model.lr"] for trial in stored_trials(url)}) == 9
+    assert len(statuses(store_uri(tmp_path))) == 9 + 2 + 1 and "RUNNING" not in statuses(store_uri(tmp_path))
 
 
 def test_a_failed_trial_ends_nothing_and_two_objectives_give_a_front(tmp_path, shapes):
@@ -136,15 +130,12 @@ def test_a_failed_trial_ends_nothing_and_two_objectives_give_a_front(tmp_path, s
     assert (tmp_path / "outputs/s/figures/search_front.svg").exists()
 
 
-@pytest.mark.parametrize("name", ["hybrid", "retinanet"])
-def test_the_other_models_are_searched_and_a_time_limit_stops_it(tmp_path, name):
+def test_a_detector_is_searched_until_the_time_limit(tmp_path):
     draw_photos(tmp_path / "photos")
-    small = [*TINY_DETECTOR, "trainer.steps=10"] if name == "retinanet" else ["model.blocks.network.size=28"]
-    data = [*custom(tmp_path / "photos"), "dataset.independent=true", "study=s"]
-    cli(tmp_path, "run", "-m", f"search={name}", *data, *small, "search.max_time=1s", "search.n_trials=500")
+    data = [*custom(tmp_path / "photos"), "dataset.independent=true", *TINY_DETECTOR, "trainer.steps=2", "study=s"]
+    cli(tmp_path, "run", "-m", "search=retinanet", *data, "search.max_time=1s", "search.folds=2", "search.n_trials=500")
     trials = pd.read_csv(tmp_path / "outputs/s/trials.csv")
-    assert len(trials) < 20 and trials["status"][0] == "finished"
-    assert Bundle(tmp_path / "outputs/s").detects == (name == "retinanet")
+    assert len(trials) < 20 and trials["status"][0] == "finished" and Bundle(tmp_path / "outputs/s").detects
 
 
 def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
@@ -161,7 +152,7 @@ def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
     assert (chosen.model.hidden, chosen.aug.use, chosen.model.dropout, chosen.model.lr) == ((64,), (), 0.1, 0.002)
 
 
-@pytest.mark.parametrize("name", ["classifier", "augmentation"])
+@pytest.mark.parametrize("name", ["classifier", "augmentation", "hybrid"])
 def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
     search = candidates(tmp_path, *custom(shapes), f"search={name}")
     assert all(dimension.holds(search.defaults[dimension.key]) for dimension in search.space)

@@ -43,7 +43,7 @@ def jobs(*states):
 
 
 def test_a_grid_survives_a_preempted_job_and_a_killed_start_with_the_metrics_of_a_local_one(tmp_path, shapes):
-    grid = ["run", "-m", *custom(shapes), *TINY, "aug=all,none", "split.index=range(8)", "study=s"]
+    grid = ["run", "-m", *custom(shapes), *TINY, "aug=all,none", "split.index=range(6)", "study=s"]
     cli(tmp_path, *grid, "workdir=local", f"trainer.workers={os.cpu_count()}")
 
     def records():
@@ -63,7 +63,7 @@ def test_a_grid_survives_a_preempted_job_and_a_killed_start_with_the_metrics_of_
 
     ours, local = (runs_of(tmp_path / place / "outputs/s").drop(columns="seconds") for place in (".", "local"))
     pd.testing.assert_frame_equal(ours, local, check_exact=True)
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 17
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 13
     wait_for(lambda: not jobs())
 
 

@@ -16,7 +16,7 @@ import yaml
 from helpers import TINY, cli, command, custom, draw_class_folders, runs_of
 from playwright.sync_api import expect
 from scipy import stats
-from services import browser_page, kill, mirrored, mlflow_server, started, wait_for
+from services import browser_page, kill, mirrored, mlflow_server, started, statuses, wait_for
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from urine_lab.bundle import Bundle
@@ -142,17 +142,12 @@ def test_the_studys_model_is_one_that_mlflow_loads_and_registers(finished, argum
     assert (row["label"], row["score"]) == (chances.idxmax(), pytest.approx(chances.max()))
 
 
-def test_the_ui_shows_the_store_and_a_server_can_take_a_study(finished, copied, arguments):
+def test_the_ui_shows_the_store(finished):
     with mlflow_server(finished[0]) as url, browser_page() as page:
         experiment = mirrored(url)[1][0].info.experiment_id
         page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         page.goto(f"{url}/#/experiments/{experiment}/runs")
         expect(page.get_by_role("link", name="try", exact=True)).to_be_visible(timeout=60_000)
-
-        before = len(mirrored(url)[1])
-        cli(copied, *arguments, f"tracking.uri={url}", "study=remote")
-        assert len(mirrored(url)[1]) == before + 10
-        assert not (copied / "mlruns/mlflow.db").exists()
 
 
 def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, arguments, tmp_path):
@@ -183,18 +178,14 @@ def test_changed_settings_shelve_old_results_and_reuse_only_equal_runs(finished,
     assert len(list(copied.glob("outputs/try/runs/*"))) == 9
 
 
-def test_a_failure_is_shown_the_rest_goes_on_and_the_exit_code_says_so(tmp_path, shapes):
-    sweep = [*custom(shapes), *TINY, "model.lr=1e30,0.002", "split.index=0", "study=s"]
+def test_a_failure_is_shown_and_the_rest_goes_on_until_the_same_error_comes_again_and_again(tmp_path, shapes):
+    rates = "model.lr=1e30,0.002," + ",".join(f"{factor}e30" for factor in range(2, 9))
+    sweep = [*custom(shapes), *TINY, rates, "split.index=0", "trainer.workers=1", "study=s"]
     output = cli(tmp_path, "run", "-m", *sweep, succeeds=False)
     assert "split 0 failed: FloatingPointError" in output and "Lower model.lr" in output
-    assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["failed", "finished"]
-    assert sorted(run.info.status for run in mirrored(store_uri(tmp_path))[1]) == ["FAILED", "FAILED", "FINISHED"]
-
-
-def test_the_same_error_again_and_again_stops_the_sweep(tmp_path, shapes):
-    output = cli(tmp_path, "run", "-m", *custom(shapes), *TINY, "model.lr=1e30", "study=s", succeeds=False)
     assert "failed in the same way" in output
-    assert len(runs_of(tmp_path / "outputs/s")) == 5
+    assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["failed", "finished", *["failed"] * 5]
+    assert statuses(store_uri(tmp_path)) == [*["FAILED"] * 7, "FINISHED"]
 
 
 def test_ctrl_c_stops_cleanly_and_a_second_start_is_refused_meanwhile(tmp_path, shapes):

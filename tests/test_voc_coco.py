@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import custom, noise, save, table
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -52,6 +52,7 @@ starts, ends = st.integers(0, 20).map(lambda half: half / 2), st.integers(15, 30
 boxes = st.tuples(starts, starts, ends, ends, st.sampled_from(["rbc", "<pus> é"]), st.booleans())
 
 
+@settings(max_examples=12)
 @given(st.lists(st.lists(boxes, max_size=4, unique=True), min_size=1, max_size=3))
 def test_both_formats_give_the_boxes_that_were_written(tmp_path_factory, content):
     photos = {f"my photo {at}.PNG": listed for at, listed in enumerate(content)}

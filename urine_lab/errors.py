@@ -15,4 +15,4 @@ def some(names: Iterable[object], limit: int = 5) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -81,7 +81,7 @@ def _evidence(ours: np.ndarray, theirs: np.ndarray, jitters: np.ndarray, shift: 
     ratios = 1 - RELABELLED + RELABELLED * fit / density
 
     def within(points: np.ndarray) -> np.ndarray:
-        return ((points > 0) & (points < size)).all(axis=1)
+        return np.all((points > 0) & (points < size), axis=1)
 
     unpartnered = max(0, within(theirs - shift).sum() - within(ours + shift).sum())
     return float(np.log(ratios[within(ours + shift)]).sum() + unpartnered * math.log(1 - RELABELLED) / 2)

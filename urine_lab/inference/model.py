@@ -19,7 +19,8 @@ from urine_lab.errors import UserError, some
 from urine_lab.memory import keep_freed_memory
 from urine_lab.terminal import console
 
-Given, Made = TypeVar("Given"), TypeVar("Made")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
 
 

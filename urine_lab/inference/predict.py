@@ -63,7 +63,8 @@ def predict(
     claim_output(out, "particles.csv")
 
     unreadable: dict[str, str] = {}
-    sizes, counts, overlays, gallery, flagged = {}, {}, {}, [], 0
+    overlays: dict[str, pd.DataFrame] = {}
+    sizes, counts, gallery, flagged = {}, {}, [], 0
     with atomic(out / "particles.csv") as scratch, scratch.open("w", encoding="utf-8") as file:
         for part in _in_parts(model, photos, unreadable):
             for name, size, particles in part:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import huggingface_hub
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from urine_lab.errors import UserError, some
 from urine_lab.storage import file_digest
@@ -21,7 +21,8 @@ WEIGHTS_FILE = "weights.safetensors"
 
 
 def save_weights(network: torch.nn.Module, folder: Path) -> None:
-    save_file({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, folder / WEIGHTS_FILE)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    (folder / WEIGHTS_FILE).write_bytes(save(tensors))  # its `save_file` would hide a full disk in an error of its own
 
 
 def load_weights(network: torch.nn.Module, folder: Path) -> None:

@@ -20,7 +20,7 @@ from urine_lab.tasks.hardware import Slot
 from urine_lab.terminal import say
 
 # Of the time given; the rest allows for a machine that slows down.
-FILLED = 0.94
+FILLED = 0.92
 FIRST_STEPS = 3
 TRIAL_SECONDS = 6
 SCORED_ROWS = {"crop": 128, "photo": 4}
