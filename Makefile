@@ -31,3 +31,5 @@ bench: install
 	$(BIN)/python -m experiments.hybrid_speed
 	$(BIN)/python -m experiments.mrmr_speed
 	$(BIN)/python -m experiments.hybrid_scale
+	$(BIN)/python -m experiments.sweep_scale
+	$(BIN)/python -m experiments.audit_speed

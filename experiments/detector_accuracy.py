@@ -1,4 +1,4 @@
-"""Our detector beside YOLO11n at equal time, on the same labels and with one evaluator. It takes an hour.
+"""Our detector beside YOLO11n at equal time, on the same labels and with one evaluator. It takes 45 minutes.
 
 YOLO_PYTHON=<a Python with ultralytics> python -m experiments.detector_accuracy WORKDIR
 
@@ -30,7 +30,6 @@ YOLO_MINUTES = {"umid": 20, "urised2k": 6}
 # Our minutes are for the whole command, so some are left for its start and its report.
 OURS = [
     ("umid", "retinanet", 3),
-    ("umid", "retinanet", 20),
     ("umid", "retinanet_fast", 3),
     ("urised2k", "retinanet", 6),
     ("umid-by-field", "retinanet", 3),

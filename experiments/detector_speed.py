@@ -18,7 +18,7 @@ from urine_lab.bundle import Bundle
 from urine_lab.data.images import decode
 
 MODELS = {
-    "umid": {"retinanet": "umid-retinanet-20", "retinanet_fast": "umid-retinanet_fast-3"},
+    "umid": {"retinanet": "umid-retinanet-3", "retinanet_fast": "umid-retinanet_fast-3"},
     "urised2k": {"retinanet": "urised2k-retinanet-6"},
 }
 PHOTOS, ROUNDS = 30, 3

@@ -70,6 +70,31 @@ def test_both_formats_give_the_boxes_that_were_written(tmp_path_factory, content
         assert len(found.images) == len(photos)
 
 
+def test_one_set_gives_the_same_table_in_every_format(tmp_path):
+    photos = {"a é.png": [BOX, (10, 6, 30, 21, "pus", False)], "b.png": [BOX], "empty.png": []}
+    for layout in ("voc", "coco", "yolo", "csv"):
+        for at, name in enumerate(photos):
+            save(noise(at), tmp_path / layout / name)
+    write_coco(tmp_path / "coco/result.json", photos)
+    (tmp_path / "yolo/classes.txt").write_text("pus\nrbc\n")
+    rows = [("empty.png",)]
+    for name, listed in photos.items():
+        write_voc((tmp_path / "voc" / name).with_suffix(".xml"), listed)
+        lines = (
+            f"{int(label == 'rbc')} {(x + r) / 80} {(y + b) / 60} {(r - x) / 40} {(b - y) / 30}"
+            for x, y, r, b, label, _ in listed
+        )
+        (tmp_path / "yolo" / name).with_suffix(".txt").write_text("\n".join(lines))
+        rows += [(name, *box[:5]) for box in listed]
+    pd.DataFrame(rows, columns=["image", *CORNERS, "label"]).to_csv(tmp_path / "csv/boxes.csv", sep=";", index=False)
+
+    first, *others = (read(tmp_path / layout) for layout in ("voc", "coco", "yolo", "csv"))
+    assert (len(first.images), len(first.objects)) == (3, 3)
+    for other in others:
+        pd.testing.assert_frame_equal(other.images, first.images)
+        pd.testing.assert_frame_equal(other.objects, first.objects)
+
+
 def test_bccd_as_labelimg_wrote_it(tmp_path, real_data):
     found = table(tmp_path, *custom(real_data / "bccd"), "dataset.independent=true")
     assert len(found.images) == 72

@@ -5,9 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from urine_lab.data.declared_sizes import reconcile_sizes
-from urine_lab.data.groups import assign_groups, read_metadata
+from urine_lab.data.groups import assign_groups
 from urine_lab.data.images import probe
 from urine_lab.data.locate import locate
+from urine_lab.data.metadata import read_metadata
 from urine_lab.data.notes import Note
 from urine_lab.data.readers import read
 from urine_lab.data.readers.reading import Reading, partition_named

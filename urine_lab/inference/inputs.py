@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.data.groups import captured, one_spelling, read_metadata, specimen_names
+from urine_lab.data.groups import captured
 from urine_lab.data.images import is_image, list_files, other_formats
+from urine_lab.data.metadata import one_spelling, read_metadata, specimen_names
 from urine_lab.data.notes import Note
 from urine_lab.errors import UserError, some
 
