@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+.DELETE_ON_ERROR:
 .PHONY: study test install ui lint bench
 
 study: install
@@ -25,11 +26,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+# These keep their work in $(WORK), and go on from it. Delete it to measure afresh.
+RESUMED := study_speed pairing detector_accuracy detector_speed predict_speed search_pruning transfer
+AFRESH := command_speed interval_coverage augmentation_speed hybrid_speed mrmr_speed hybrid_scale \
+	sweep_scale sweep_kills audit_speed
+WORK := build/bench
+export YOLO_PYTHON ?= $(CURDIR)/build/yolo/bin/python
+
+bench: install $(YOLO_PYTHON)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
-	$(BIN)/python -m experiments.augmentation_speed
-	$(BIN)/python -m experiments.hybrid_speed
-	$(BIN)/python -m experiments.mrmr_speed
-	$(BIN)/python -m experiments.hybrid_scale
-	$(BIN)/python -m experiments.sweep_scale
-	$(BIN)/python -m experiments.audit_speed
+	for name in $(RESUMED); do $(BIN)/python -m experiments.$$name $(WORK) || exit; done
+	for name in $(AFRESH); do $(BIN)/python -m experiments.$$name || exit; done
+
+# The peer detector is AGPL, so it has an environment of its own.
+$(CURDIR)/build/yolo/bin/python:
+	$(PYTHON) -m venv build/yolo
+	$@ -m pip install --quiet --constraint constraints.txt ultralytics==8.4.190

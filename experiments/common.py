@@ -1,14 +1,21 @@
 """What the benchmarks share."""
 
+import json
+import platform
+import re
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import date
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import pandas as pd
 import psutil
+import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
@@ -23,6 +30,7 @@ from urine_lab.tables import write_csv
 
 RESULTS = Path(__file__).parent / "results"
 RUN = [sys.executable, str(Path(__file__).parents[1] / "run.py")]
+VERSIONED = ["urine-lab", "torch", "timm", "pytorch-lightning", "mlflow", "optuna", "augmentor", "scikit-learn"]
 
 
 class Cost(NamedTuple):
@@ -42,6 +50,13 @@ def measure(command: list[str]) -> Cost:
         if code := process.wait():
             raise subprocess.CalledProcessError(code, command)
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))
+
+
+def measure_once(command: list[str], kept: Path) -> float:
+    """The command's seconds, from that file if it has run before."""
+    if not kept.exists():
+        kept.write_text(json.dumps(measure(command).seconds))
+    return json.loads(kept.read_text())
 
 
 def by_hydra(overrides: list[str]) -> DictConfig:
@@ -65,3 +80,19 @@ def dataset_crops(name: str, workdir: Path) -> Crops:
 def publish(name: str, table: pd.DataFrame) -> None:
     write_csv(table, RESULTS / f"{name}.csv")
     print(table.to_string(index=False))
+    note_origin(name, Path(sys.argv[0]).stem)
+
+
+def note_origin(table: str, module: str) -> None:
+    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    cards = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    row = {
+        "table": table,
+        "command": f"python -m experiments.{module}",
+        "date": date.today().isoformat(),
+        "hardware": ", ".join([f"{joblib.cpu_count()} cores of {processor[0]}", *cards]),
+        "versions": ", ".join(f"{name} {metadata.version(name)}" for name in VERSIONED),
+    }
+    path = RESULTS / "origins.csv"
+    rows = pd.concat([*([pd.read_csv(path)] if path.exists() else []), pd.DataFrame([row])])
+    write_csv(rows.drop_duplicates("table", keep="last").sort_values("table"), path)

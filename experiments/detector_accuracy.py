@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments.common import RUN, measure, planned, publish
+from experiments.common import RUN, measure_once, planned, publish
 from experiments.yolo_data import write_yolo_data
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics.detection import overall
@@ -62,14 +62,13 @@ def yolo(workdir: Path, data: str, minutes: int) -> dict[str, Any]:
 
 def ours(workdir: Path, data: str, model: str, minutes: int) -> dict[str, Any]:
     study = f"{data}-{model}-{minutes}"
-    folder, timed = workdir / "outputs" / study, workdir / f"{study}.json"
-    if not timed.exists():
-        options = [f"model={model}", f"trainer.max_time={60 * minutes - BESIDES_TRAINING}", f"study={study}"]
-        timed.write_text(json.dumps(measure([*RUN, *DATA[data], *options, f"workdir={workdir}"]).seconds))
+    folder = workdir / "outputs" / study
+    options = [f"model={model}", f"trainer.max_time={60 * minutes - BESIDES_TRAINING}", f"study={study}"]
+    seconds = measure_once([*RUN, *DATA[data], *options, f"workdir={workdir}"], workdir / f"{study}.json")
     (record,) = folder.glob("runs/*/record.json")
     interval = pd.read_csv(folder / "tables/arms.csv").iloc[0][["low", "high"]].to_dict()
     steps = json.loads(record.read_text())["identity"]["budget"]["steps"]
-    row = {"data": data, "model": model, "seconds": round(json.loads(timed.read_text())), "steps": steps}
+    row = {"data": data, "model": model, "seconds": round(seconds), "steps": steps}
     return row | pd.read_csv(folder / "runs.csv").iloc[0][FIGURES].to_dict() | interval
 
 

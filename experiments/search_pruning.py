@@ -5,7 +5,6 @@ python -m experiments.search_pruning WORKDIR [replay]
 What WORKDIR holds already is not run again. With `replay`, it stops before the pruned search.
 """
 
-import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,7 @@ import optuna
 import pandas as pd
 from optuna import pruners
 
-from experiments.common import RUN, measure, publish
+from experiments.common import RUN, measure_once, publish
 from urine_lab.records import TRIALS_FILE, History, Trial
 from urine_lab.sweeps.search.trials import STEPS_IN_A_FOLD
 
@@ -46,16 +45,15 @@ ORDERS = 20
 
 def search(workdir: Path, name: str, *options: str) -> tuple[History, dict[str, Any]]:
     # Each in a workdir of its own, so that neither reuses the other's caches or runs.
-    folder, timed = workdir / name / "outputs/search", workdir / f"{name}.json"
-    if not timed.exists():
-        command = [*RUN, "-m", "search=classifier", "dataset=pollen23e", "study=search", f"workdir={workdir / name}"]
-        timed.write_text(json.dumps(measure([*command, *options]).seconds))
+    folder = workdir / name / "outputs/search"
+    command = [*RUN, "-m", "search=classifier", "dataset=pollen23e", "study=search", f"workdir={workdir / name}"]
+    seconds = measure_once([*command, *options], workdir / f"{name}.json")
     history, runs = History.read(folder / TRIALS_FILE), pd.read_csv(folder / "runs.csv")
     assert history.winner
     arms = pd.read_csv(folder / "tables/arms.csv")
     return history, {
         "search": name,
-        "seconds": round(json.loads(timed.read_text())),
+        "seconds": round(seconds),
         "pruned": sum(trial.status == "pruned" for trial in history.trials),
         "default_val": history.trials[0].values[0],
         "winner_val": history.winner.values[0],

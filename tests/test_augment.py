@@ -11,12 +11,14 @@ from scipy import ndimage, stats
 
 from urine_lab.augment.backends import Augmenter, shrink, source_side
 from urine_lab.augment.draws import uniform
-from urine_lab.augment.operations import Geometric, Operations
+from urine_lab.augment.kinds import Geometric
+from urine_lab.augment.operations import Operations
 from urine_lab.augment.policy import Policy
 from urine_lab.data.crops import cut_window
 from urine_lab.tasks.stages import sample_order
 
-SETTINGS = config("aug.operations.noise.max_deviation=20").aug.model_dump(exclude={"arms"})
+VISIBLE = ["aug.operations.noise.max_deviation=20", "aug.operations.defocus.max_sigma=3"]
+SETTINGS = config(*VISIBLE).aug.model_dump(exclude={"arms"})
 NAMES = list(Operations.model_fields)
 GEOMETRIC = [name for name in NAMES if issubclass(Operations.model_fields[name].annotation, Geometric)]
 SIZE = 32
@@ -55,7 +57,7 @@ def distance(ours, theirs):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_operation_means_the_same_in_both_back_ends(name):
-    image, count = (ramp(180) if name in GEOMETRIC else texture(128, grain=12)), 500
+    image, count = (ramp(180) if name in GEOMETRIC else texture(128, grain=12)), 1200 if name == "rotate" else 500
     ours, theirs = (augment(image, count, policy([name], backend, probability=1)) for backend in ("torch", "augmentor"))
     effect = distance(theirs, augment(image, 1, policy([])))
     assert effect > 3
@@ -70,6 +72,14 @@ def test_discrete_operations_give_the_same_set_of_images(name):
     )
     gaps = np.abs(ours[:, None] - theirs[None]).max(axis=(2, 3, 4))
     assert max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) <= 1
+
+
+def test_defocus_is_scipys_gaussian_blur_away_from_the_rim():
+    image, chosen = texture(SIZE, grain=1), policy(["defocus"], probability=1)
+    sigmas = 3 * (1 - chosen.draw("defocus", 0, np.arange(5))[1][:, 0])
+    for ours, sigma in zip(augment(image, 5, chosen), sigmas, strict=True):
+        theirs = ndimage.gaussian_filter(np.array(image, float).transpose(2, 0, 1), (0, sigma, sigma))
+        np.testing.assert_allclose(ours[:, 12:-12, 12:-12], theirs[:, 12:-12, 12:-12], atol=0.1)
 
 
 @pytest.mark.parametrize(("image", "use"), [(ramp(200), GEOMETRIC), (texture(200, grain=5), NAMES)])

@@ -15,7 +15,7 @@ from urine_lab.bundle import Bundle
     ("arguments", "message"),
     [
         ("run trainer.stpes=5", "no option trainer.stpes"),
-        ("run -m aug=exclude_on", "exclude_one"),
+        ("run seed=1 -m aug=exclude_on", "exclude_one"),
         ("run aug=all,none", "add -m"),
         ("run aug=exclude_one", "Add -m"),
         ("run dataset=custom dataset.root=nowhere", "nowhere is not a folder"),

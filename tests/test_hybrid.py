@@ -10,12 +10,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from urine_lab.data.crops import extents_of
 from urine_lab.data.images import decode
 from urine_lab.errors import UserError
 from urine_lab.features.extraction import Extraction
 from urine_lab.features.mrmr import MRMR
 from urine_lab.runner import execute
-from urine_lab.tasks.hybrid import extents_of
 
 SMALL_LBP = ["model.blocks.lbp.size=64", "model.blocks.lbp.cell=16", "model.blocks.lbp.keep=20"]
 SMALL_NETWORK = ["model.blocks.network.size=64", "model.blocks.network.keep=20"]

@@ -208,7 +208,12 @@ def test_an_exported_detector_agrees_and_runs_without_pytorch(detector, tmp_path
 
 
 @pytest.mark.parametrize(
-    "model", [TINY, ["model=hybrid", "model.blocks.network.size=28", "model.blocks.network.layers=[0]"], HYBRID]
+    "model",
+    [
+        [*TINY, "model.input=grey"],
+        ["model=hybrid", "model.blocks.network.size=28", "model.blocks.network.layers=[0]"],
+        HYBRID,
+    ],
 )
 def test_an_exported_classifier_agrees(lab, tmp_path_factory, tmp_path, model):
     _, folder = trained_on(lab, tmp_path_factory, *model)

@@ -1,12 +1,13 @@
 """Single runs of every kind of model, on each device that there is."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import DEVICES, TINY, config, custom, draw_photos, train
+from helpers import DEVICES, TINY, config, custom, draw_class_folders, draw_photos, train
 from safetensors.torch import load_file
 from safetensors.torch import save as safetensors_bytes
 
@@ -43,6 +44,16 @@ def test_a_run_repeats_exactly_and_seed_zero_is_a_seed(tmp_path, shapes, device)
 def test_other_backbones_train_and_reload(tmp_path, shapes, overrides):
     _, folder = train(tmp_path, *custom(shapes), *UNTRAINED, *overrides.split(), device=DEVICES[-1])
     assert Bundle(folder / "model").classify(shapes / "disc/disc0/0.png").sum(axis=None) == pytest.approx(1)
+
+
+def test_a_very_rare_class_does_not_take_over_the_common_one(tmp_path):
+    root = draw_class_folders(tmp_path / "data", groups=6, per_group=40)
+    shutil.rmtree(root / "square")
+    for path in root.glob("ring/*/*.png"):
+        if path.stem != "0":
+            path.unlink()
+    record, _ = train(tmp_path, *custom(root), *TINY, "trainer.steps=120", "model.label_smoothing=0.2")
+    assert record.per_class["test"]["recall"] == {"disc": 1, "ring": 1}
 
 
 def test_an_accumulated_batch_makes_the_same_step(tmp_path, shapes):

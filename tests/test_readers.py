@@ -246,3 +246,10 @@ def test_broken_and_huge_images_are_all_named(tmp_path):
     save(Image.new("1", (9000, 9000)), tmp_path / "d/b/huge.png")
     with pytest.raises(UserError, match=r"cut\.png.*empty\.jpg.*huge\.png \(9000x9000 is past the limit"):
         table(tmp_path, *data, INDEPENDENT)
+
+
+def test_a_patient_folder_may_have_the_name_of_its_class(tmp_path):
+    for seed, name in enumerate(["0/1", "0/2", "1/1", "1/3"]):
+        save(noise(seed), tmp_path / "data" / name / "a.png")
+    groups = table(tmp_path, *custom(tmp_path / "data")).images["group"]
+    assert groups.nunique() == 3 and groups["0/1/a.png"] == groups["1/1/a.png"]

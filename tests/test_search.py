@@ -152,7 +152,7 @@ def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
     assert (chosen.model.hidden, chosen.aug.use, chosen.model.dropout, chosen.model.lr) == ((64,), (), 0.1, 0.002)
 
 
-@pytest.mark.parametrize("name", ["classifier", "augmentation", "hybrid"])
+@pytest.mark.parametrize("name", ["classifier", "augmentation", "transfer", "hybrid"])
 def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
     search = candidates(tmp_path, *custom(shapes), f"search={name}")
     assert all(dimension.holds(search.defaults[dimension.key]) for dimension in search.space)

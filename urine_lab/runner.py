@@ -25,7 +25,7 @@ from urine_lab.tables import write_csv
 from urine_lab.tasks.base import Fitted, Job, PrunedError, Task, Watch
 
 # Raise this with any change that alters a run's result, so that older records are not reused.
-TRAINING_LOGIC_VERSION = 1
+TRAINING_LOGIC_VERSION = 2
 MEMORY_ADVICE = "lower trainer.workers or trainer.micro_batch"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

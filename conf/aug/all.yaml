@@ -27,4 +27,8 @@ operations:
   random_color: {probability: 0.5, min_factor: 0.7, max_factor: 1.3}
   random_brightness: {probability: 0.5, min_factor: 0.8, max_factor: 1.2}
   greyscale: {probability: 0.1}
+  # Beyond that paper
+  rotate: {probability: 0.5, max_degrees: 45}  # with the quarter turns, that is any angle
+  color_cast: {probability: 0.5, magnitude: 0.15}  # each channel gains or loses up to this share
+  defocus: {probability: 0.3, max_sigma: 1.5}  # in pixels of the network's input
   noise: {probability: 0.5, max_deviation: 6}  # in grey levels

@@ -4,6 +4,7 @@ backbone: mobilenetv2_100.ra_in1k  # any timm name, or torchvision/<name>
 pretrained: true
 weights: null  # a local file, in place of the download
 size: 64
+input: rgb  # levelled shifts each crop's mean colour to grey; grey removes its colour and evens out its contrast too
 max_stride: 16  # drops later stages, which cost much and see little of a small crop; null: the whole network
 frozen_stride: 4  # pretrained layers up to this stride, the dearest to train, keep their weights; null: none
 

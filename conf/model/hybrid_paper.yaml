@@ -12,7 +12,7 @@ blocks:
     pretrained: true
     weights: null
     size: 224
-    input: rgb  # or grey: levelled, without the background's colour and contrast
+    input: rgb  # or levelled or grey, as for the classifier
     output: logits  # or embedding, or layers
     layers: null
     keep: 500

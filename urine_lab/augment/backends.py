@@ -13,7 +13,8 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from urine_lab.augment.operations import Geometric, Noise, Photometric, RandomDistortion
+from urine_lab.augment.kinds import Filter, Geometric, Photometric
+from urine_lab.augment.operations import RandomDistortion
 from urine_lab.augment.policy import Policy
 
 # Drawing for many images at once spreads NumPy's cost per call.
@@ -53,10 +54,10 @@ class Augmenter:
 
         mesh = on_device(self.source_mesh(samples))
         spread = on_device(_mesh_to_pixels(mesh.shape[-1], self.size))
-        blends, noises = [], []
+        blends, filters = [], []
         for name, operation in self.policy.active().items():
-            if isinstance(operation, Noise):
-                noises.append((operation, *self.policy.draw(name, self.seed, samples)))
+            if isinstance(operation, Filter):
+                filters.append((operation, *self.policy.draw(name, self.seed, samples)))
             elif isinstance(operation, Photometric):
                 fires, draws = self.policy.draw(name, self.seed, samples)
                 factors = np.where(fires, operation.factors(draws), 1).reshape(-1, 1, 1, 1)
@@ -76,9 +77,9 @@ class Augmenter:
                 images.mul_(own_share[part]).add_(other)
                 if overshoots:
                     images.clamp_(0, 255)
-            for noise, fires, draws in noises:
-                for index in np.flatnonzero(fires[part]):
-                    noise.add_to(images[index], draws[part][index])
+            for own, fires, draws in filters:
+                if fired := np.flatnonzero(fires[part]).tolist():
+                    images[fired] = own.apply(images[fired], draws[part][fired]).clamp_(0, 255)
             yield images
 
     def source_mesh(self, samples: np.ndarray) -> np.ndarray:
@@ -107,15 +108,15 @@ class Augmenter:
             yield torch.as_tensor(np.stack(results), device=self.device).permute(0, 3, 1, 2).float()
 
     def through_augmentor(self, images: list[Image.Image], samples: np.ndarray) -> list[np.ndarray]:
-        """Augment square RGB images of any size with Augmentor's own operations, then shrink them.
+        """Augment square RGB images of any size with Augmentor's operations, where it has them, then shrink them.
 
         Its `Pipeline` is left out, because it rounds probabilities and cannot be seeded per operation.
         """
         images = list(images)
         for name, operation in self.policy.active().items():
             fires, draws = self.policy.draw(name, self.seed, samples)
-            if isinstance(operation, Noise):
-                images = [image.resize((self.size, self.size)) for image in images]  # shrinking would smooth it
+            if isinstance(operation, Filter):
+                images = [image.resize((self.size, self.size)) for image in images]  # filters work at that size
             for index in np.flatnonzero(fires):
                 seed = int(draws[index, 0] * 2**32)
                 twin = operation.in_augmentor(min(images[index].size))

@@ -15,6 +15,11 @@ def stream_key(seed: int, stream: str) -> int:
     return int(digest(seed, stream), 16)
 
 
+def seed_for(seed: int, purpose: str) -> int:
+    """For libraries that take 32 bits."""
+    return stream_key(seed, purpose) % 2**32
+
+
 def _splitmix64(state: np.ndarray) -> np.ndarray:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

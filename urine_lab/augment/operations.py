@@ -1,59 +1,15 @@
-"""The crystal paper's 11 operations and the detector paper's noise: parameters, maths and twin in Augmentor."""
+"""Each operation's parameters, maths and twin in Augmentor. conf/aug/all.yaml has their values."""
 
-from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import torch
 from Augmentor import Operations as augmentor
-from PIL import Image
-from pydantic import Field, model_validator
+from pydantic import Field
+from scipy import ndimage
 
+from urine_lab.augment.kinds import FactorRange, Filter, ForAugmentor, Geometric, Photometric
 from urine_lab.settings import Settings
-
-
-class Operation(Settings):
-    probability: float = Field(ge=0, le=1)
-
-    @property
-    def n_draws(self) -> int:
-        """How many uniform numbers one image needs."""
-        return 1
-
-    @abstractmethod
-    def in_augmentor(self, side: int) -> augmentor.Operation:
-        """The same operation, for an image whose shorter side has this many pixels."""
-
-
-class Geometric(Operation):
-    @abstractmethod
-    def source_points(self, points: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """Where points of the result lie in the input: homogeneous (images, 3, points), sides at -1 and 1."""
-
-
-class Photometric(Operation):
-    """Blends an image with a degenerate form of itself, as Pillow's enhancers do."""
-
-    @abstractmethod
-    def factors(self, draws: np.ndarray) -> np.ndarray:
-        """0 gives the degenerate image, 1 the image itself."""
-
-    @abstractmethod
-    def degenerate(self, images: torch.Tensor) -> torch.Tensor: ...
-
-
-class FactorRange(Operation):
-    min_factor: float = Field(ge=0)
-    max_factor: float
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.min_factor > self.max_factor:
-            raise ValueError("min_factor is above max_factor")
-        return self
-
-    def factors(self, draws: np.ndarray) -> np.ndarray:
-        return self.min_factor + draws[:, 0] * (self.max_factor - self.min_factor)
 
 
 def luma(images: torch.Tensor) -> torch.Tensor:
@@ -142,6 +98,27 @@ class RotateRandom90(Geometric):
         return augmentor.Rotate(1, -1)
 
 
+class Rotate(Geometric):
+    """By any angle, at the same scale. The rim's colours fill the corners."""
+
+    max_degrees: float = Field(gt=0, le=180)
+
+    def source_points(self, points: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        angles = np.radians((2 * draws[:, 0] - 1) * self.max_degrees)
+        matrices = _scalings(np.cos(angles))
+        matrices[:, 0, 1], matrices[:, 1, 0] = -np.sin(angles), np.sin(angles)
+        return matrices @ points
+
+    def in_augmentor(self, side: int) -> augmentor.Operation:
+        """Its own rotations zoom in, or leave black corners."""
+
+        def turn(pixels: np.ndarray) -> np.ndarray:
+            angle = np.random.uniform(-self.max_degrees, self.max_degrees)
+            return ndimage.rotate(pixels, angle, reshape=False, order=1, mode="nearest")
+
+        return ForAugmentor(turn)
+
+
 class FlipRandom(Geometric):
     def source_points(self, points: np.ndarray, draws: np.ndarray) -> np.ndarray:
         return _pick(_FLIPS, draws[:, 0]) @ points
@@ -227,7 +204,34 @@ class Greyscale(Photometric):
         return augmentor.Greyscale(1)
 
 
-class Noise(Operation):
+class ColorCast(Filter):
+    """A gain for each channel, as from another lamp or white balance."""
+
+    magnitude: float = Field(gt=0, le=1)
+
+    @property
+    def n_draws(self) -> int:
+        return 3
+
+    def apply(self, images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
+        return images * images.new_tensor(1 + (2 * draws - 1) * self.magnitude)[:, :, None, None]
+
+
+class Defocus(Filter):
+    """A Gaussian blur."""
+
+    max_sigma: float = Field(gt=0, le=16)  # in pixels of the network's input
+
+    def apply(self, images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
+        sigmas = images.new_tensor((1 - draws) * self.max_sigma)[:, :, None, None]
+        places = torch.arange(images.shape[-1], device=images.device)
+        exponents = -0.5 * ((places[:, None] - places) / sigmas).square()
+        # Far tails would be denormal numbers, which a CPU multiplies very slowly.
+        weights = exponents.clamp(min=-30).softmax(dim=-1)
+        return weights @ images @ weights.mT
+
+
+class Noise(Filter):
     """Gaussian, as from a camera's sensor."""
 
     max_deviation: float = Field(gt=0, le=64)  # in grey levels
@@ -236,26 +240,12 @@ class Noise(Operation):
     def n_draws(self) -> int:
         return 2
 
-    def add_to(self, image: torch.Tensor, draws: np.ndarray) -> None:
-        generator = torch.Generator(image.device).manual_seed(int(draws[1] * 2**32))
-        noise = torch.randn(image.shape, generator=generator, device=image.device)
-        image.add_(noise, alpha=draws[0] * self.max_deviation).clamp_(0, 255)
-
-    def in_augmentor(self, side: int) -> augmentor.Operation:
-        return _NoiseForAugmentor(self)
-
-
-class _NoiseForAugmentor(augmentor.Operation):
-    """It has none of its own."""
-
-    def __init__(self, noise: Noise) -> None:
-        super().__init__(1)
-        self.noise = noise
-
-    def perform_operation(self, images: list[Image.Image]) -> list[Image.Image]:
-        pixels = torch.from_numpy(np.array(images[0], np.float32))
-        self.noise.add_to(pixels, np.random.random(2))
-        return [Image.fromarray(pixels.round().byte().numpy())]
+    def apply(self, images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
+        for image, (strength, seed) in zip(images, draws, strict=True):
+            generator = torch.Generator(image.device).manual_seed(int(seed * 2**32))
+            noise = torch.randn(image.shape, generator=generator, device=image.device)
+            image.add_(noise, alpha=strength * self.max_deviation)
+        return images
 
 
 class Operations(Settings):
@@ -265,6 +255,7 @@ class Operations(Settings):
     shear: Shear
     zoom: Zoom
     rotate_random_90: RotateRandom90
+    rotate: Rotate
     flip_random: FlipRandom
     random_crop: RandomCrop
     random_distortion: RandomDistortion
@@ -272,4 +263,6 @@ class Operations(Settings):
     random_color: RandomColor
     random_brightness: RandomBrightness
     greyscale: Greyscale
+    color_cast: ColorCast
+    defocus: Defocus
     noise: Noise

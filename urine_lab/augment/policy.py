@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import PositiveInt, field_validator
 
 from urine_lab.augment.draws import uniform
-from urine_lab.augment.operations import Operation, Operations
+from urine_lab.augment.kinds import Operation
+from urine_lab.augment.operations import Operations
 from urine_lab.settings import Settings
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from urine_lab.data.arrays import cached_bytes
 from urine_lab.data.images import decode
-from urine_lab.data.samples import Samples, label_levels
+from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError, some
@@ -73,6 +73,13 @@ class Particles:
 
     cut: Callable[[int], np.ndarray]  # from a side to their uint8 pixels (particles, 3, side, side)
     extents: np.ndarray  # width and height, in the unit of the training data
+
+
+def extents_of(crops: Crops) -> np.ndarray:
+    """Each object's width and height: in micrometres where the data gives pixel sizes, else in pixels."""
+    refuse_some_pixel_sizes(crops.rows, ", or set model.blocks.size=null")
+    corners = crops.rows[CORNERS].to_numpy()
+    return (corners[:, 2:] - corners[:, :2]) * crops.rows[["pixel_size"]].fillna(1).to_numpy()
 
 
 def in_shares(positions: np.ndarray) -> list[np.ndarray]:

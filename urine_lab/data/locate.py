@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from filelock import FileLock
 from rich.progress import track
 
 from urine_lab.data.source import Source
-from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
 from urine_lab.storage import atomic, digest, file_digest
 
@@ -26,7 +24,7 @@ def locate(source: Source, workdir: Path, cache: Path) -> Path:
             raise UserError(f"dataset.root={source.root} is not a folder (looked at {root.absolute()}).")
         return root.absolute()
     if source.synthetic:
-        return _render(cache, _save_crops if source.format == "folders" else _save_fields)
+        return _render(cache, whole_fields=source.format != "folders")
     if source.name == "custom":
         raise UserError("dataset=custom needs dataset.root=<the folder with your images>.")
 
@@ -74,32 +72,13 @@ def download(url: str, manifest: Path, target: Path) -> None:
             staging.rename(target)
 
 
-def _render(cache: Path, save: Callable[[Path], None]) -> Path:
+def _render(cache: Path, *, whole_fields: bool) -> Path:
     code = sorted(Path(__file__).with_name("synthetic").glob("*.py"))
-    root = cache / "synthetic" / digest(save.__name__, [file_digest(path) for path in code])
+    root = cache / "synthetic" / digest(whole_fields, [file_digest(path) for path in code])
     with FileLock(f"{root}.lock"):
         if not root.exists():
+            from urine_lab.data.synthetic.files import save_crops, save_fields
+
             with atomic(root) as scratch:
-                save(scratch)
+                (save_fields if whole_fields else save_crops)(scratch)
     return root
-
-
-def _save_crops(root: Path) -> None:
-    from urine_lab.data.synthetic import render_crops
-
-    for number, crop in enumerate(render_crops(seed=0)):
-        folder = root / crop.shape / crop.group
-        folder.mkdir(parents=True, exist_ok=True)
-        crop.image.save(folder / f"{number:03d}.png", compress_level=1)
-
-
-def _save_fields(root: Path) -> None:
-    from urine_lab.data.synthetic.fields import render_fields
-
-    root.mkdir()
-    with (root / "boxes.csv").open("w", newline="") as file:
-        sheet = csv.writer(file)
-        sheet.writerow(["image", *CORNERS, "label"])
-        for field in render_fields(seed=0):
-            field.image.save(root / field.name, compress_level=1)
-            sheet.writerows([(field.name, *box) for box in field.boxes] or [(field.name,)])

@@ -13,10 +13,10 @@ from PIL import Image
 
 from urine_lab.data.arrays import cached_bytes
 from urine_lab.data.images import decode
-from urine_lab.data.samples import Samples, label_levels
+from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
-from urine_lab.errors import UserError, some
+from urine_lab.errors import UserError
 from urine_lab.storage import digest
 
 # A point says where a particle is, not how large. It may reach this many times its class's usual size.
@@ -108,11 +108,7 @@ def photos_of(table: Table, source: Source) -> Photos:
     if not (table.objects["role"] == "object").any():
         raise UserError(f"{table.root} gives no box to train on. Check dataset.labels and dataset.points.")
     rows = table.images.rename_axis("image").reset_index()
-    if 0 < rows["pixel_size"].count() < len(rows):
-        raise UserError(
-            f"dataset.metadata gives no pixel size for {some(rows['image'][rows['pixel_size'].isna()])}, but does "
-            "for others. Give it for all or for none."
-        )
+    refuse_some_pixel_sizes(rows)
     objects = table.objects.assign(**label_levels(table.objects["label"], source))
     objects["photo"] = table.images.index.get_indexer(pd.Index(objects.pop("image")))
     return Photos(table.root, rows, table.level, table.notes, objects)

@@ -47,6 +47,14 @@ class Samples(ABC):
         return dict(sorted(set(zip(self.particles["trained"], self.particles["scored"], strict=True))))
 
 
+def refuse_some_pixel_sizes(rows: pd.DataFrame, other_fix: str = "") -> None:
+    if 0 < rows["pixel_size"].count() < len(rows):
+        raise UserError(
+            f"dataset.metadata gives no pixel size for {some(rows['image'][rows['pixel_size'].isna()].unique())}, "
+            f"but does for others. Give it for all or for none{other_fix}."
+        )
+
+
 def label_levels(labels: pd.Series, source: Source) -> dict[str, pd.Series]:
     levels = {"fine": labels, "coarse": _coarse_labels(labels, source)}
     return {"trained": levels[source.train_on], "scored": levels[source.score_on or source.train_on]}

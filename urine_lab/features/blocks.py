@@ -12,6 +12,7 @@ from torch import nn
 from urine_lab.augment.operations import luma
 from urine_lab.errors import UserError
 from urine_lab.features.lbp import lbp_histograms
+from urine_lab.features.levelling import Input, level_input
 from urine_lab.models.backbones import Backbone
 from urine_lab.settings import Settings
 
@@ -74,7 +75,7 @@ class Network(Backbone, ImageBlock):
     kind: Literal["network"]
     output: Literal["logits", "embedding", "layers"]
     layers: tuple[NonNegativeInt, ...] | None
-    input: Literal["rgb", "grey"]
+    input: Input
 
     @model_validator(mode="after")
     def _layers_are_used(self) -> Self:
@@ -94,20 +95,9 @@ class Network(Backbone, ImageBlock):
                     f"{self.backbone} has no layers {list(self.layers)}. List others, or set the block's "
                     "output=embedding and layers=null."
                 ) from error
-        if self.input == "grey":
-            network.insert(0, _LevelledGrey())
+        level_input(network, self.input)
         self.width_of(network)  # refuses a size that the network cannot take
         return network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-class _LevelledGrey(nn.Module):
-    """Removes the colour, brightness and contrast by which a background gives its specimen away."""
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        grey = luma(images)
-        spread, level = torch.std_mean(grey, dim=(2, 3), keepdim=True)
-        # About the mean and the spread of the photos that networks are trained on.
-        return (115 + 58 * (grey - level) / (spread + 1)).expand(-1, 3, -1, -1)
 
 
 class _PooledLayers(nn.Module):

@@ -1,13 +1,10 @@
 """Computing each crop's features once, for all splits, classifiers and workers."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import joblib
 import numpy as np
 import torch
-from rich.progress import track
 from torch import nn
 
 from urine_lab.augment.backends import Augmenter, source_side
@@ -17,7 +14,7 @@ from urine_lab.data.crops import Crops, in_shares
 from urine_lab.features.blocks import ImageBlock
 from urine_lab.features.store import FeatureStore
 from urine_lab.storage import digest
-from urine_lab.terminal import console
+from urine_lab.threads import on_all_cores
 
 EXTRACTION_VERSION = 1
 # On a CPU, a batch of this many pixels keeps a network's activations in the cache.
@@ -63,17 +60,8 @@ class Extraction:
         def extract(rows: np.ndarray) -> None:
             store.add(keys.iloc[rows].tolist(), self._features(extractor, rows, device))
 
-        # A core for each shard is faster than all cores on each layer, and hides the decoding.
-        threads, pool = torch.get_num_threads(), ThreadPoolExecutor(joblib.cpu_count())
-        torch.set_num_threads(1)
         torch.backends.cudnn.allow_tf32 = False  # a GPU and a CPU fill the same store
-        shards = in_shares(missing)
-        try:
-            for _ in track(pool.map(extract, shards), title, len(shards), console=console, transient=True):
-                pass
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+        list(on_all_cores(extract, in_shares(missing), title))
 
     @torch.inference_mode()
     def _features(self, extractor: nn.Module, rows: np.ndarray, device: str) -> np.ndarray:

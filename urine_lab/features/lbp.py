@@ -60,8 +60,6 @@ def _codes(grey: torch.Tensor) -> torch.Tensor:
 def _chunks(grey: torch.Tensor) -> tuple[torch.Tensor, ...]:
     if grey.dtype != torch.uint8 or grey.ndim != 3 or 0 in grey.shape[1:]:
         raise ValueError(f"LBP needs uint8 images of shape (N, H, W), got {grey.dtype} {tuple(grey.shape)}")
-    if grey.is_mps:  # Apple's GPUs have no float64
-        grey = grey.cpu()
     pixels = _CPU_CHUNK_PIXELS if grey.is_cpu else _GPU_CHUNK_PIXELS
     return grey.split(max(1, pixels // (grey.shape[1] * grey.shape[2])))
 

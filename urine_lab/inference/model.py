@@ -1,26 +1,16 @@
 """A model as it is applied: a detector, a crop classifier, or a detector with a classifier behind it."""
 
 import shlex
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
 
-import joblib
 import numpy as np
 import pandas as pd
 from PIL import Image
-from rich.progress import track
 
 from urine_lab.bundle import Bundle
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
-from urine_lab.memory import keep_freed_memory
-from urine_lab.terminal import console
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
 
 
@@ -102,17 +92,3 @@ def _usable(pixel_size: float | None, bundle: Bundle) -> float | None:
 
 def _flags(unsure: np.ndarray, unusual: np.ndarray) -> np.ndarray:
     return np.array(["", LOW_SCORE, UNUSUAL, f"{LOW_SCORE}, {UNUSUAL}"])[unsure + 2 * unusual]
-
-
-def on_all_cores(work: Callable[[Given], Made], items: Sequence[Given], title: str) -> Iterator[Made]:
-    """The results in order, with a progress bar. A core for each photo is faster than all cores on each layer."""
-    keep_freed_memory()
-    cores = joblib.cpu_count()
-    with ExitStack() as afterwards:
-        if torch := sys.modules.get("torch"):  # an exported model does without
-            afterwards.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(max(1, cores // len(items)))
-        results: Iterable[Made] = joblib.Parallel(cores, prefer="threads", return_as="generator")(
-            map(joblib.delayed(work), items)
-        )
-        yield from track(results, title, len(items), console=console, transient=True, disable=not console.is_terminal)

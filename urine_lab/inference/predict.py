@@ -9,14 +9,16 @@ from typing import NamedTuple
 import pandas as pd
 
 from urine_lab.data.images import UNREADABLE, decode, why_unreadable
+from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.inputs import describe_photos, list_photos
-from urine_lab.inference.model import Model, WholeFieldError, on_all_cores
+from urine_lab.inference.model import Model, WholeFieldError
 from urine_lab.inference.pages import cautions_of, prediction_page
 from urine_lab.inference.specimens import Grades, fields_in, summarise_crops, summarise_fields
 from urine_lab.inference.voc_files import write_voc
 from urine_lab.storage import atomic, claim_output, write_text
 from urine_lab.tables import as_csv, write_csv
+from urine_lab.threads import on_all_cores
 
 # Particles are written in parts of this many photos, and only a few of each class are kept for the page.
 PART, GALLERY = 200, 16
@@ -75,7 +77,7 @@ def predict(
                     overlays[name] = particles
             rows = pd.concat({name: particles for name, _, particles in part}, names=["image"]).reset_index("image")
             rows.insert(1, "specimen", photos["specimen"][rows["image"]].array)
-            file.write(as_csv(rows.round(dict.fromkeys(["xmin", "ymin", "xmax", "ymax"], 2)), header=not file.tell()))
+            file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
             flagged += (rows["flag"] != "").sum()
             # A fair sample, however many photos there are: those with the lowest hashes.
             gallery.append(rows.assign(lot=pd.util.hash_pandas_object(rows, index=False).array))

@@ -10,9 +10,10 @@ from urine_lab.data.photos import photos_of
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError, counted
-from urine_lab.inference.model import Model, name_particles, on_all_cores
+from urine_lab.inference.model import Model, name_particles
 from urine_lab.metrics import classification, detection
 from urine_lab.reports.statistics import bootstrap_classes, bootstrap_precisions
+from urine_lab.threads import on_all_cores
 
 
 class Verdicts(ABC):

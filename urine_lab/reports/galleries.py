@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from urine_lab.data.crops import WINDOW
-from urine_lab.data.images import decode, pixel_digest
+from urine_lab.data.images import UNREADABLE, decode, pixel_digest
 from urine_lab.data.table import CORNERS
 from urine_lab.records import Arm
 from urine_lab.reports.crop_results import CropResults
@@ -23,7 +23,7 @@ _COLOURS = {"found": "#00a03c", "false": "#e01818", "missed": "#1848ff"}
 def _photo(results: Results, row: pd.Series) -> Image.Image | None:
     try:
         photo = decode(Path(results.comparison.root, row["image"]))
-    except OSError:
+    except UNREADABLE:
         return None
     return photo if pixel_digest(photo) == row["digest"] else None
 

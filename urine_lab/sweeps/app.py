@@ -28,7 +28,8 @@ _FREE_TEXT = re.compile(
 
 
 def run(arguments: Sequence[str]) -> None:
-    sys.argv[1:] = map(_as_meant, arguments)
+    # Hydra's parser refuses a flag between two overrides.
+    sys.argv[1:] = sorted(map(_as_meant, arguments), key=lambda word: word not in ("-m", "--multirun"))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come here, to be reworded
     try:
         hydra.main(str(CONF), "config", version_base="1.3")(_run_once)()

@@ -11,7 +11,7 @@ from urine_lab.data.loading import load_table
 from urine_lab.data.photo_splits import split_photos
 from urine_lab.data.photos import Photos, photos_of
 from urine_lab.data.samples import Samples
-from urine_lab.data.splits import make_splits
+from urine_lab.data.splits import Split, make_splits
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
 from urine_lab.storage import array_digest, digest
@@ -24,6 +24,11 @@ class Data:
     assignments: np.ndarray  # (splits, rows)
     tuned: np.ndarray  # for each row, whether a search chose the settings on its group
     test_bed: str  # the same for data that scores the same objects in the same splits
+
+    def split(self, index: int) -> Split:
+        if index >= len(self.assignments):
+            raise UserError(f"split.index={index}: this split= has 0 to {len(self.assignments) - 1}.")
+        return Split.of(self.assignments[index])
 
 
 class DataSets:

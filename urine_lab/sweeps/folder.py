@@ -117,7 +117,7 @@ def _background_guesses(crops: Crops, comparison: Comparison, data: Data, cache:
     labels = pd.Index(comparison.classes).get_indexer(pd.Index(crops.rows["scored"]))
     colours, columns = background.rim_colours(crops.pixels(background.SIDE, cache)), {}
     for index in comparison.splits:
-        split = Split.of(data.assignments[index])
+        split = data.split(index)
         columns[f"guess_{index}"] = guesses = np.full(len(labels), UNUSED)
         guesses[split.test] = background.guess_from_background(colours, labels, split.train, split.test)
     return columns

@@ -52,8 +52,7 @@ def fit_into_time(variants: list[Variant], plan: Plan, slot: Slot) -> list[Varia
         if steps < 1:
             least = max(step + besides for step, besides in paces) / FILLED
             raise UserError(f"trainer.max_time leaves no time to train: a run needs over {least:.0f} s here. Raise it.")
-        trainer = trainer.model_copy(update={"steps": min(steps, trainer.steps or steps), "max_time": None})
-        return replace(variant, config=variant.config.model_copy(update={"trainer": trainer}))
+        return replace(variant, config=variant.config.model_copy(update={"trainer": trainer.limited_to(steps)}))
 
     return [with_steps(variant) for variant in variants]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from urine_lab.augment.draws import stream_key
+from urine_lab.augment.draws import seed_for
 from urine_lab.augment.policy import Policy
 from urine_lab.data.prevalence import read_prevalence
 from urine_lab.data.splits import TEST, Scheme, Split, leaking_groups, scarce_classes
@@ -46,7 +46,7 @@ class Plan:
         held_out = (self.data[0].assignments[0] == TEST) & (self.config.split.kind in ("official", "held_out"))
         rows, nothing = np.flatnonzero(~held_out), np.empty(0, dtype=np.int64)
         budget = run.task.budget(run.job.policy, Training.model_validate(arm.config["trainer"]), run.job.data, rows)
-        job = replace(run.job, train=rows, val=nothing, budget=budget, split_seed=_seed(run.job.seed, "refit"))
+        job = replace(run.job, train=rows, val=nothing, budget=budget, split_seed=seed_for(run.job.seed, "refit"))
         return replace(run, job=job, test=nothing, calibration=calibration)
 
 
@@ -81,10 +81,6 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: 
     study = Study(id=digest(content, sweep), name=name, command=command, comparisons=comparisons)
     each_data = [members[0][1] for members in comparable.values()]
     return Plan(study, first, each_data, {run_id: runs[run_id] for _, run_id in order}, sweep)
-
-
-def _seed(seed: int, purpose: str) -> int:
-    return stream_key(seed, purpose) % 2**32
 
 
 def _spell(values: dict[str, Any], keys: list[str]) -> list[str]:
@@ -174,12 +170,8 @@ def _leak(data: Data, scheme: Scheme, used: np.ndarray) -> tuple[str, str | None
 
 
 def _runs(variant: Variant, data: Data, policy: Policy) -> dict[int, Run]:
-    config, runs = variant.config, {}
-    for index in variant.splits or range(len(data.assignments)):
-        if index >= len(data.assignments):
-            raise UserError(f"split.index={index}: split={config.split.kind} has 0 to {len(data.assignments) - 1}.")
-        runs[index] = run_of(config, data, policy, Split.of(data.assignments[index]), f"split {index}")
-    return runs
+    indices = variant.splits or range(len(data.assignments))
+    return {index: run_of(variant.config, data, policy, data.split(index), f"split {index}") for index in indices}
 
 
 def run_of(config: Config, data: Data, policy: Policy, split: Split, split_name: str) -> Run:
@@ -192,7 +184,7 @@ def run_of(config: Config, data: Data, policy: Policy, split: Split, split_name:
         policy=policy,
         budget=task.budget(policy, config.trainer, data.samples, split.train),
         seed=config.seed,
-        split_seed=_seed(config.seed, split_name),
+        split_seed=seed_for(config.seed, split_name),
         cache=config.home / ".cache",
     )
     return Run(task, job, split.test, config.dataset.synthetic)

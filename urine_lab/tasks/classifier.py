@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 from urine_lab.augment.backends import source_side
 from urine_lab.augment.policy import Policy
 from urine_lab.data.crops import Crops, Particles
+from urine_lab.features.levelling import Input
 from urine_lab.tasks.base import Budget, Fitted, Graph, Job, Watch
 from urine_lab.tasks.descent import Descent
 from urine_lab.tasks.hardware import Training
@@ -18,6 +19,7 @@ from urine_lab.tasks.hardware import Training
 class Classifier(Descent):
     task: Literal["classifier"]
     max_stride: PositiveInt | None
+    input: Input = "rgb"  # older bundles lack it
     normalise_features: bool
     hidden: tuple[PositiveInt, ...]
     dropout: float = Field(ge=0, lt=1)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from urine_lab.augment.backends import shrink, source_side
 from urine_lab.data.crops import Crops, Particles
+from urine_lab.features.levelling import level_input
 from urine_lab.metrics.calibration import probabilities
 from urine_lab.metrics.classification import overall
 from urine_lab.models.weights import load_weights, save_weights
@@ -23,6 +24,7 @@ from urine_lab.tasks.descent_module import DescentModule
 def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Sequential:
     """The backbone, then the head."""
     backbone = settings.create(load=load, max_stride=settings.max_stride)
+    level_input(backbone, settings.input)
     width = settings.width_of(backbone)
     head = nn.Sequential(*[nn.BatchNorm1d(width)] * settings.normalise_features)
     for units in settings.hidden:
@@ -55,8 +57,10 @@ class ClassifierModule(DescentModule):
 
     def loss(self, batch: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
         images, targets = batch
-        scores = self.network(images) + self.log_prior
-        return functional.cross_entropy(scores, targets, label_smoothing=self.settings.label_smoothing)
+        # Smoothed towards the prior: an equal share for every class would outweigh the label once the prior is gone.
+        labels = functional.one_hot(targets, len(self.log_prior)).float()
+        smoothed = labels.lerp(self.log_prior.softmax(0), self.settings.label_smoothing)
+        return functional.cross_entropy(self.network(images) + self.log_prior, smoothed)
 
     def validation_step(self, batch: tuple[torch.Tensor, torch.Tensor], index: int) -> None:
         self._scores.append(self.network(batch[0]).float())

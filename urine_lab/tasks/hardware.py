@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import joblib
 import psutil
@@ -27,6 +27,10 @@ class Training(Settings):
     precision: Precision | None
     accelerator: Literal["auto", "cpu", "gpu"]
     workers: PositiveInt | None
+
+    def limited_to(self, steps: int) -> Self:
+        """With the steps that `max_time` has come to."""
+        return self.model_copy(update={"steps": min(steps, self.steps or steps), "max_time": None})
 
     def on_gpu(self) -> bool:
         if self.accelerator == "gpu" and not torch.cuda.is_available():

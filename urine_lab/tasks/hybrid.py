@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from urine_lab.augment.policy import Policy
-from urine_lab.data.crops import Crops, Particles
-from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, some
+from urine_lab.data.crops import Crops, Particles, extents_of
+from urine_lab.errors import UserError
 from urine_lab.features.blocks import Block, ImageBlock, Network, Size, Texture
 from urine_lab.features.extraction import Extraction, View
 from urine_lab.tasks.base import Fitted, Graph, Job, Task, Watch
@@ -96,15 +95,3 @@ class Hybrid(Task):
         from urine_lab.tasks.hybrid_module import hybrid_graphs
 
         return hybrid_graphs(self, folder)
-
-
-def extents_of(crops: Crops) -> np.ndarray:
-    """Each object's width and height: in micrometres where the data gives pixel sizes, else in pixels."""
-    scale = crops.rows["pixel_size"]
-    if scale.isna().any() and scale.notna().any():
-        raise UserError(
-            f"dataset.metadata gives no pixel size for {some(crops.rows['image'][scale.isna()].unique())}, but does "
-            "for others. Give it for all or for none, or set model.blocks.size=null."
-        )
-    corners = crops.rows[CORNERS].to_numpy()
-    return (corners[:, 2:] - corners[:, :2]) * scale.fillna(1).to_numpy()[:, None]

@@ -10,7 +10,7 @@ import torch
 from pytorch_lightning import LightningModule
 from sklearn.preprocessing import StandardScaler
 
-from urine_lab.data.crops import Crops, Particles
+from urine_lab.data.crops import Crops, Particles, extents_of
 from urine_lab.errors import UserError
 from urine_lab.features.blocks import Block, ImageBlock, Network, Size
 from urine_lab.features.extraction import Extraction, View
@@ -19,7 +19,7 @@ from urine_lab.models.estimators import TRUSTED_TYPES, class_scores, make_estima
 from urine_lab.models.weights import load_weights, save_weights
 from urine_lab.storage import array_digest, cached, digest
 from urine_lab.tasks.base import Curves, Graph, Job
-from urine_lab.tasks.hybrid import Hybrid, extents_of
+from urine_lab.tasks.hybrid import Hybrid
 from urine_lab.tasks.lightning import quiet_trainer
 
 FITTED_FILE = "fitted.skops"

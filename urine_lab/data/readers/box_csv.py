@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_named
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, partition_named
 from urine_lab.data.readers.sheet_rows import SheetRows
 from urine_lab.data.sheets import find_sheet, numbers
 from urine_lab.data.table import CORNERS
@@ -30,3 +30,6 @@ def read_box_csv(root: Path, files: list[str]) -> Reading | None:
         corners = {corner: numbers(sheet[corner], path) for corner in CORNERS}
         boxes.append(pd.DataFrame({"image": sheet["image"], "label": sheet["label"], **corners}))
     return rows.reading(pd.concat(boxes, ignore_index=True), boxed=True) if boxes else None
+
+
+LAYOUT = Layout(read_box_csv, "a CSV file with the columns image, xmin, ymin, xmax, ymax and label", rank=2)

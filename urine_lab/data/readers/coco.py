@@ -13,7 +13,7 @@ import pandas as pd
 from urine_lab.data.file_index import FileIndex
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, partition_named
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, label_text, partition_named
 from urine_lab.errors import UserError, some
 
 
@@ -91,3 +91,6 @@ def _box(entry: dict[str, Any], images: dict[Any, str], labels: dict[Any, str]) 
         raise ValueError(f"a bbox is {entry['bbox']}")
     corners = left, top, left + width, top + height
     return images[entry["image_id"]], labels[entry["category_id"]], *corners, bool(int(entry.get("iscrowd") or 0))
+
+
+LAYOUT = Layout(read_coco, "a COCO JSON file", rank=4)

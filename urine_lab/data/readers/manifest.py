@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading
 from urine_lab.data.readers.sheet_rows import SheetRows
 from urine_lab.data.sheets import find_sheet
 from urine_lab.errors import UserError
@@ -30,3 +30,6 @@ def read_manifest(root: Path, files: list[str]) -> Reading | None:
     if not objects and not rows.faults:
         return None
     return rows.reading(pd.DataFrame(objects, columns=OBJECT_COLUMNS), boxed=False)
+
+
+LAYOUT = Layout(read_manifest, "a CSV file with the columns file and label", rank=5)

@@ -1,6 +1,7 @@
 """What a reader hands over, and what several readers need."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +32,13 @@ class Reading:
     group_sheets: list[Path] = field(default_factory=list)  # label sheets that name patients too
     notes: list[Note] = field(default_factory=list)
     faults: list[Note] = field(default_factory=list)  # these stop a study, and an audit lists them
+
+
+@dataclass(frozen=True)
+class Layout:
+    read: Callable[[Path, list[str]], Reading | None]  # None for a folder that is in another layout
+    expects: str
+    rank: int = 0  # the lowest is tried first
 
 
 def partition_named(*words: str) -> str:

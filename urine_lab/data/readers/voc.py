@@ -13,7 +13,7 @@ import pandas as pd
 from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, orphans_note, partition_named
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, label_text, orphans_note, partition_named
 from urine_lab.data.sheets import check_size
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, some
@@ -113,3 +113,6 @@ def _listed_partitions(root: Path, files: list[str]) -> dict[str, str]:
                 if partitions.setdefault(stem, partition) != partition:
                     raise UserError(f"{root / name} lists {stem}, as does {partitions[stem]}.txt. Keep it in one.")
     return dict.fromkeys(joint, "train") | partitions
+
+
+LAYOUT = Layout(read_voc, "a Pascal VOC file named like each photo", rank=3)

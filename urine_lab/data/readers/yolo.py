@@ -13,7 +13,7 @@ import yaml
 from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, label_text, orphans_note, partition_named
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, label_text, orphans_note, partition_named
 from urine_lab.errors import UserError
 
 _NAME_LISTS = ("classes.txt", "obj.names")
@@ -93,3 +93,6 @@ def _boxes(path: Path, classes: dict[str, str]) -> Iterator[tuple[str, float, fl
                 f"a class from 0 to {len(classes) - 1} and fractions of the image's sides."
             ) from None
         yield label, x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+LAYOUT = Layout(read_yolo, "YOLO labels with a YAML file or classes.txt that names the classes", rank=1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from urine_lab.data.splits import TEST, UNUSED, Split, folds_of
+from urine_lab.data.splits import UNUSED, Split, folds_of
 from urine_lab.errors import UserError
 from urine_lab.runner import Run
 from urine_lab.storage import digest
@@ -30,7 +30,7 @@ class Candidates:
         self._default = self._composer(self._fixed)
         config = variant_of(self._default, {}).config
         if not config.search:
-            raise UserError("search= takes one of classifier, augmentation, hybrid, retinanet and custom.")
+            raise UserError("search= takes a file of that config group, such as classifier. See --help.")
         if config.aug.arms or config.sweep:
             raise UserError("These settings describe a grid, and a search starts from one arm. Use aug=all or another.")
         if config.split.kind in ("random", "nagai"):
@@ -40,11 +40,9 @@ class Candidates:
         self.data_sets = DataSets(config.home)
         self.steps: int | None = None  # what trainer.max_time comes to
 
-        data, index = self.data_sets.of(config), config.split.index or 0
-        if index >= len(data.assignments):
-            raise UserError(f"split.index={index}: split={config.split.kind} has 0 to {len(data.assignments) - 1}.")
+        data = self.data_sets.of(config)
         rows = data.samples.rows
-        tuned = rows[~rows["group"].isin(rows["group"][data.assignments[index] == TEST])]
+        tuned = rows[~rows["group"].isin(rows["group"].iloc[data.split(config.split.index or 0).test])]
         split = config.split.model_copy(update={"kind": "held_out", "count": 1, "folds": False, "index": None})
         digests = {*tuned["digest"], *(config.tuned_on or "").split()}
         self._held_out = {"split": split, "tuned_on": " ".join(sorted(digests))}
@@ -59,11 +57,7 @@ class Candidates:
     def variant(self, params: Mapping[str, Any], name: str | None = None) -> Variant:
         """An option that `params` lacks keeps its default."""
         variant = variant_of(self._composed(params), {})
-        trainer = variant.config.trainer
-        if self.steps:
-            trainer = trainer.model_copy(
-                update={"steps": min(self.steps, trainer.steps or self.steps), "max_time": None}
-            )
+        trainer = variant.config.trainer.limited_to(self.steps) if self.steps else variant.config.trainer
         config = variant.config.model_copy(update=self._held_out | {"trainer": trainer})
         return replace(variant, config=config, given=[], splits=(0,), name=name)
 

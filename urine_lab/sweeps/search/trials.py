@@ -11,7 +11,7 @@ import optuna
 from hydra.utils import instantiate
 from optuna.trial import TrialState
 
-from urine_lab.augment.draws import stream_key
+from urine_lab.augment.draws import seed_for
 from urine_lab.records import Record, Trial, read_record, run_folder
 from urine_lab.runner import Run, explain
 from urine_lab.sweeps.search.candidates import Candidates
@@ -86,7 +86,7 @@ class Trials:
         if not self._may_ask():
             return None
         # A seed for each trial: with one for all, a restart would repeat the first trials.
-        seed = stream_key(self.settings.seed, f"trial {len(self.ended) + len(self._open)}") % 2**32
+        seed = seed_for(self.settings.seed, f"trial {len(self.ended) + len(self._open)}")
         self.study.sampler = instantiate(self.settings.sampler, seed=seed)
         return _Open(self.study.ask(), set())
 

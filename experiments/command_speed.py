@@ -1,0 +1,84 @@
+"""Every command from start to exit, on 32 of UMID's photos and on ten times as many, with cold caches.
+
+python -m experiments.command_speed
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import requests
+
+from experiments.common import measure, publish
+
+COMMAND = [sys.executable, "-m", "urine_lab"]
+SMALL, PORT = 32, 5917
+
+
+def photos(umid: Path, folder: Path, part: slice) -> Path:
+    boxes = pd.concat(pd.read_csv(umid / f"{name}.csv") for name in ("train", "val", "test"))
+    boxes = boxes[boxes["label"].isin(["rbc", "pus", "ep"])]
+    names = boxes["image"].drop_duplicates().sample(frac=1, random_state=0).iloc[part]
+    folder.mkdir(parents=True)
+    for name in names:
+        (folder / name).symlink_to(umid / "images" / name)
+    boxes[boxes["image"].isin(names)].to_csv(folder / "boxes.csv", index=False)
+    return folder
+
+
+def until_the_ui_answers(workdir: Path) -> float:
+    start = time.perf_counter()
+    with psutil.Popen([*COMMAND, "ui", "--workdir", str(workdir), "--port", str(PORT)]) as server:
+        while server.poll() is None:
+            with suppress(requests.ConnectionError):
+                requests.get(f"http://127.0.0.1:{PORT}", timeout=60).raise_for_status()
+                break
+            time.sleep(0.1)
+        seconds = time.perf_counter() - start
+        for process in (*server.children(recursive=True), server):
+            process.kill()
+    return round(seconds, 1)
+
+
+def timings(data: Path, scale: int, detector: Path) -> dict[str, float]:
+    here, own = data.parent, ["dataset=custom", f"dataset.root={data}", "dataset.independent=true"]
+
+    def run(name: str, *options: str) -> list[object]:
+        return ["run", *own, "study=s", f"workdir={here / name}", *options]
+
+    few_steps = ["trainer.steps=5", "split.index=0,1"]
+    commands = {
+        "--help": ["--help"],
+        "run --help": ["run", "--help"],
+        "run, 2 epochs": run("single", "trainer.epochs=2"),
+        "run -m, 4 and 40 runs of 5 steps": run("grid", *few_steps, f"seed=range({2 * scale})", "-m"),
+        "report, of that study": ["report", here / "grid/outputs/s"],
+        "audit": ["audit", data, "--independent", "--out", here / "audit"],
+        "predict": ["predict", detector, data, "--out", here / "counts"],
+        "evaluate": ["evaluate", detector, data, "--independent", "--out", here / "scores"],
+        "export, of the single run": ["export", here / "single/outputs/s", "--out", here / "bundle"],
+    }
+    seconds = {name: measure([*COMMAND, *map(str, words)]).seconds for name, words in commands.items()}
+    return seconds | {"ui, until it answers": until_the_ui_answers(here / "grid")}
+
+
+def main(umid: Path, scratch: Path) -> None:
+    own = photos(umid, scratch / "own", slice(-SMALL, None))
+    options = [f"dataset.root={own}", "dataset.independent=true", "trainer.steps=60", f"workdir={scratch}", "study=d"]
+    subprocess.run([*COMMAND, "run", "model=retinanet", "dataset=custom", *options], check=True)
+    columns = {
+        name: timings(photos(umid, scratch / name / "data", slice(scale * SMALL)), scale, scratch / "outputs/d")
+        for name, scale in (("small", 1), ("large", 10))
+    }
+    publish("command_speed", pd.DataFrame(columns).reset_index(names="command"))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as place:
+        main(Path(os.environ["URINE_LAB_DATA"]).absolute() / "umid", Path(place))

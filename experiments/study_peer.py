@@ -1,0 +1,106 @@
+"""The study as one would assemble it from Hydra, Lightning, timm, Augmentor and MLflow. It imports nothing of ours.
+
+python experiments/study_peer.py -m +folder=FOLDER +epochs=10 +aug=all,none +split=0,1,2
+
+FOLDER is written by experiments.study_speed.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import Augmentor
+import hydra
+import pandas as pd
+import pytorch_lightning as pl
+import timm
+import torch
+from omegaconf import DictConfig
+from PIL import Image
+from pytorch_lightning.loggers import MLFlowLogger
+from torch.nn import functional
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+SIZE, BATCH = 64, 32
+
+
+def all_operations() -> Augmentor.Pipeline:
+    pipeline = Augmentor.Pipeline()
+    pipeline.skew(0.5, 0.2)
+    pipeline.shear(0.5, 10, 10)
+    pipeline.zoom(0.5, 1.0, 1.2)
+    pipeline.rotate_random_90(0.75)
+    pipeline.flip_random(0.5)
+    pipeline.crop_random(0.5, 0.85)
+    pipeline.random_distortion(0.5, 4, 4, 2)
+    pipeline.random_contrast(0.5, 0.7, 1.3)
+    pipeline.random_color(0.5, 0.7, 1.3)
+    pipeline.random_brightness(0.5, 0.8, 1.2)
+    pipeline.greyscale(0.1)
+    return pipeline
+
+
+class Crops(Dataset):
+    """Decoded once, and kept at 1.5 times the network's size."""
+
+    def __init__(self, folder: Path, rows: pd.DataFrame, *, augmented: bool) -> None:
+        self.images = [Image.open(folder / name).resize((SIZE * 3 // 2,) * 2) for name in rows["file"]]
+        self.labels = rows["label"].tolist()
+        self.operations = all_operations().torch_transform() if augmented else lambda image: image
+        normalise = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+        self.to_tensor = transforms.Compose([transforms.Resize((SIZE, SIZE)), transforms.ToTensor(), normalise])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return self.to_tensor(self.operations(self.images[index]).convert("RGB")), self.labels[index]
+
+
+class Classifier(pl.LightningModule):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=classes)
+
+    def training_step(self, batch: Any) -> torch.Tensor:
+        loss = functional.cross_entropy(self.network(batch[0]), batch[1], label_smoothing=0.1)
+        self.log("train_loss", loss)
+        return loss
+
+    def validation_step(self, batch: Any) -> None:
+        self.log("val_accuracy", (self.network(batch[0]).argmax(1) == batch[1]).float().mean())
+
+    def test_step(self, batch: Any) -> None:
+        self.log("test_accuracy", (self.network(batch[0]).argmax(1) == batch[1]).float().mean())
+
+    def configure_optimizers(self) -> Any:
+        optimizer = torch.optim.AdamW(self.parameters(), fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, int(self.trainer.estimated_stepping_batches))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+@hydra.main(version_base="1.3")
+def main(config: DictConfig) -> None:
+    pl.seed_everything(config.split, verbose=False)
+    folder = Path(config.folder)
+    rows = pd.read_csv(folder / "crops.csv")
+    train, val, test = (
+        Crops(folder, rows[rows[f"split_{config.split}"] == part], augmented=part == "train" and config.aug == "all")
+        for part in ("train", "val", "test")
+    )
+    logger = MLFlowLogger("peer", tracking_uri=f"sqlite:///{folder}/mlflow.db", artifact_location=str(folder))
+    logger.log_hyperparams({str(key): value for key, value in config.items()})
+    quiet: dict[str, Any] = {"enable_progress_bar": False, "enable_model_summary": False}
+    trainer = pl.Trainer(devices=1, max_epochs=config.epochs, logger=logger, enable_checkpointing=False, **quiet)
+    model = Classifier(rows["label"].nunique())
+    batches = DataLoader(train, BATCH, shuffle=True, drop_last=True, num_workers=1, persistent_workers=True)
+    trainer.fit(model, batches, DataLoader(val, BATCH))
+    (scores,) = trainer.test(model, DataLoader(test, BATCH), verbose=False)
+    with (folder / "scores.csv").open("a") as file:
+        print(config.aug, scores["test_accuracy"], sep=",", file=file)
+
+
+if __name__ == "__main__":
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    main()

@@ -1,0 +1,131 @@
+"""The manual's commands and examples, page by page, in a small lab's folder and shrunken by overrides."""
+
+import re
+import shlex
+import sys
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import ROOT, TINY_DETECTOR, config, crops, custom, draw_class_folders, draw_photos, noise, save
+
+from urine_lab import cli
+from urine_lab.augment import operations
+from urine_lab.data import readers
+from urine_lab.sweeps import app, processes
+
+# test_slurm.py runs the commands of clusters.md, and test_study.py `urine-lab ui`.
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name != "clusters.md")]
+OWN_PHOTOS = ["dataset=custom", "dataset.root=my_photos", "dataset.metadata=patients.xlsx"]
+
+
+def blocks(page):
+    """The language, the file that the first line names if it does, and the text."""
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [(language, "".join(re.findall(r"\A# (\S+/\S+)\n", text)), text) for language, text in found]
+
+
+def commands(text):
+    lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
+    for words in lines:
+        if words[:2] == ["python", "run.py"]:
+            yield ["run", *shrunken(words[2:])]
+        elif words[:1] == ["urine-lab"] and words[1] != "ui":
+            yield words[1:]
+
+
+def shrunken(words):
+    text = " ".join(words)
+    usual, limits = ["model.size=32", "model.batch_size=8", "trainer.steps=2"], []
+    if "hybrid" in text:
+        usual = ["model.blocks.network.size=28"]
+    elif "retinanet" in text:
+        usual = [*TINY_DETECTOR, "trainer.steps=2"]
+    if re.search("dataset=(umid|urised2k|pollen23e)", text):
+        limits += OWN_PHOTOS
+    if "search=" in text:
+        limits += ["search.n_trials=2", "search.folds=2"]
+    elif "-m" in words:
+        limits += ["split.index=0"]
+    if re.search("exclude_one|only_one|nagai", text):
+        limits += ["aug.use=[zoom]"]
+    if "nagai" in text:
+        limits += ["aug.n_images=16", "model.max_stride=4"]
+    overrides = {word.partition("=")[0]: word for word in [*usual, *words, *limits] if "=" in word}
+    return [*(word for word in words if "=" not in word), *overrides.values()]
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    for name, sheet, patients in (("my_photos", "patients.xlsx", "P"), ("other_lab", "theirs.xlsx", "Q")):
+        boxes = draw_photos(tmp_path / name, 16 if patients == "P" else 20).replace({"label": {"square": "crystal"}})
+        (tmp_path / name / "boxes.csv").unlink()
+        for part, rows in (("train", boxes[:36]), ("test", boxes[36:])):
+            rows.to_csv(tmp_path / name / f"{part}.csv", index=False)
+        ids = {"file": boxes["image"], "patient": patients + boxes["image"].str[1], "pixel size": 0.25}
+        pd.DataFrame(ids).to_excel(tmp_path / sheet, index=False)
+    crystals = draw_class_folders(tmp_path / "my_crystals", per_group=1)
+    files = [path.relative_to(crystals) for path in crystals.rglob("*.png")]
+    pd.DataFrame({"file": files, "specimen": [file.parent.name for file in files]}).to_csv(tmp_path / "photos.csv")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/urised2k").symlink_to(tmp_path / "my_photos")
+    for name in ("new_specimens/S1/1.jpg", "photo.jpg"):
+        save(noise(0, (200, 160)), tmp_path / name)
+    save(noise(1), tmp_path / "crop.png")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["run.py"])
+    # One fork server for all commands, which spares each of them the imports
+    monkeypatch.setattr(app, "preloading", nullcontext)
+    processes.context.set_forkserver_preload(["urine_lab.sweeps.preload"])
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_can_be_followed_from_top_to_bottom(page, lab, capsys):
+    for language, file, text in blocks(page):
+        if file and not file.startswith("urine_lab/"):
+            (lab / file).parent.mkdir(parents=True, exist_ok=True)
+            (lab / file).write_text(text)
+        elif language == "python" and not file:
+            exec(text, {})
+        elif language == "sh":
+            for command in commands(text):
+                cli.main(command)
+                assert re.search(r'Report: |Wrote |"problems"|^model:', capsys.readouterr().out, re.M), command
+    assert all(set(pd.read_csv(runs)["status"]) == {"finished"} for runs in lab.glob("outputs/*/runs.csv"))
+
+
+def test_the_examples_of_an_operation_and_a_reader_work(tmp_path, monkeypatch):
+    examples = {file: text for _, file, text in blocks(ROOT / "docs/extending.md")}
+    exec(examples["urine_lab/augment/operations.py"], names := dict(vars(operations)))
+    darkened = names["Gamma"](probability=1, max_exponent=2).apply(torch.full((1, 3, 2, 2), 127.5), np.ones((1, 1)))
+    assert darkened.unique().tolist() == [63.75]
+
+    (tmp_path / "suffixed.py").write_text(examples["urine_lab/data/readers/suffixed.py"])
+    monkeypatch.setattr(readers, "__path__", [*readers.__path__, str(tmp_path)])
+    for seed, name in enumerate(["1--rbc.png", "2--pus.png"]):
+        save(noise(seed), tmp_path / "data" / name)
+    assert crops(tmp_path, *custom(tmp_path / "data"), "dataset.independent=true").scored_classes == ["pus", "rbc"]
+
+
+def test_the_reference_names_every_option_and_config():
+    reference = (ROOT / "docs/config.md").read_text()
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", reference))))
+    assert {path.stem for path in ROOT.glob("conf/*/*.yaml")} - named == set()
+    for model in ("classifier", "hybrid", "retinanet"):
+        settings = config(f"model={model}", "search=custom").model_dump()
+        options = {*settings, *(name for group in settings.values() if isinstance(group, dict) for name in group)}
+        assert (options | set(settings["aug"]["operations"])) - named == set()
+
+
+def test_links_lead_somewhere():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "experiments/README.md"):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], page
