@@ -7,6 +7,7 @@ import logging
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Self
 
 import torch
@@ -47,6 +48,15 @@ class PooledStage(nn.Module):
         return self.stages(images)[0].mean(self.plane)
 
 
+@cache
+def _strides(name: str, **sizing: Any) -> list[int]:
+    import timm
+
+    with torch.device("meta"):
+        stages: Any = timm.create_model(name, features_only=True, **sizing).feature_info
+    return [stage["reduction"] for stage in stages.info]
+
+
 class Backbone(Settings):
     backbone: str
     pretrained: bool
@@ -76,7 +86,7 @@ class Backbone(Settings):
         """The same, but giving a list of feature maps, one for each stride."""
         with self._building(load) as file:
             usable = not self.backbone.startswith(TORCHVISION) and not self._sizing
-            stages = {stride: index for index, stride in enumerate(self._strides())} if usable else {}
+            stages = {stride: index for index, stride in enumerate(_strides(self.backbone))} if usable else {}
             if not set(strides) <= set(stages):
                 raise UserError(
                     f"A detector needs a timm network that takes any size and has stages at the strides "
@@ -132,16 +142,9 @@ class Backbone(Settings):
     def _sizing(self) -> dict[str, Any]:
         return {"img_size": self.size} if self._published.fixed_input_size else {}
 
-    def _strides(self) -> list[int]:
-        import timm
-
-        with torch.device("meta"):
-            stages: Any = timm.create_model(self.backbone, features_only=True, **self._sizing).feature_info
-        return [stage["reduction"] for stage in stages.info]
-
     def _last_stage(self, max_stride: int) -> tuple[int] | None:
         """The deepest stage within the stride, or None for a network with one stride, such as a ViT."""
-        strides = self._strides()
+        strides = _strides(self.backbone, **self._sizing)
         within = [index for index, stride in enumerate(strides) if stride <= max_stride]
         return None if len(set(strides)) == 1 else (max(within, default=0),)
 

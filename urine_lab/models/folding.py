@@ -12,7 +12,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 @torch.no_grad()
 def folded(network: Network, example: torch.Tensor) -> Network:
-    """A copy for evaluation. The network must give a tuple of tensors for the example."""
+    """A copy for evaluation. The network must give a tensor, or a tuple of them, for the example."""
     plain, fast = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
     names = {layer: name for name, layer in fast.named_modules()}
     calls: list[tuple[nn.Module, Any, Any]] = []

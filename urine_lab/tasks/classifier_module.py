@@ -14,11 +14,14 @@ from urine_lab.data.crops import Crops, Particles
 from urine_lab.features.levelling import level_input
 from urine_lab.metrics.calibration import probabilities
 from urine_lab.metrics.classification import overall
+from urine_lab.models.folding import folded
 from urine_lab.models.weights import load_weights, save_weights
 from urine_lab.tasks.base import Curves, Graph, Job, Watch
 from urine_lab.tasks.batches import CropBatches
 from urine_lab.tasks.classifier import Classifier
 from urine_lab.tasks.descent_module import DescentModule
+
+WORTH_FOLDING = 200  # crops
 
 
 def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Sequential:
@@ -36,6 +39,13 @@ def build_network(settings: Classifier, n_classes: int, *, load: bool) -> nn.Seq
     head.extend([nn.Dropout(settings.dropout), output])
     network = nn.Sequential(backbone, head)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _scorer(network: nn.Module, size: int, crops: int, device: str) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A function and not a module, so that a folded copy never lands in a checkpoint."""
+    if device == "cpu" and crops >= WORTH_FOLDING:
+        network = folded(network, torch.linspace(0, 255, 3 * size**2).view(1, 3, size, size))
+    return network.forward
 
 
 class ClassifierModule(DescentModule):
@@ -62,8 +72,11 @@ class ClassifierModule(DescentModule):
         smoothed = labels.lerp(self.log_prior.softmax(0), self.settings.label_smoothing)
         return functional.cross_entropy(self.network(images) + self.log_prior, smoothed)
 
+    def on_validation_start(self) -> None:
+        self._score = _scorer(self.network, self.settings.size, len(self.data.job.val), self.data.device)
+
     def validation_step(self, batch: tuple[torch.Tensor, torch.Tensor], index: int) -> None:
-        self._scores.append(self.network(batch[0]).float())
+        self._scores.append(self._score(batch[0]).float())
 
     def validation_scores(self) -> dict[str, float]:
         crops, scores = self.data.job.data, torch.cat(self._scores).cpu().numpy()
@@ -81,8 +94,8 @@ class FittedClassifier:
 
     @torch.inference_mode()
     def score_rows(self, rows: np.ndarray) -> np.ndarray:
-        self.network.to(self.data.device).eval()
-        return torch.cat([self.network(images) for images, _ in self.data.plain(rows)]).cpu().numpy()
+        score = _scorer(self.network.to(self.data.device).eval(), self.data.size, len(rows), self.data.device)
+        return torch.cat([score(images) for images, _ in self.data.plain(rows)]).cpu().numpy()
 
     def save(self, folder: Path) -> None:
         save_weights(self.network, folder)
