@@ -98,6 +98,9 @@ def main(workdir: Path) -> None:
         plan = planned(workdir / "peer", f"dataset={data}", *STUDY)
         both = peer(plan, workdir / "peer" / data, epochs), ours(data, workdir / data)
         rows += [{"data": data, **row} for row in both]
+    # Our default weighs the classes alike, which costs plain accuracy where they are not.
+    like_the_peer = ["model.balanced=false", f"trainer.epochs={PEER_EPOCHS['umid']}"]
+    rows.append({"data": "umid", **ours("umid", workdir / "umid-like-the-peer", *like_the_peer)})
     publish("study_speed", pd.DataFrame(rows).round(3))
 
 

@@ -112,7 +112,7 @@ def test_the_examples_of_an_operation_and_a_reader_work(tmp_path, monkeypatch):
 
 
 def test_the_reference_names_every_option_and_config():
-    reference = (ROOT / "docs/config.md").read_text()
+    reference = (ROOT / "docs/config.md").read_text().replace("```", "")
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", reference))))
     assert {path.stem for path in ROOT.glob("conf/*/*.yaml")} - named == set()
     for model in ("classifier", "hybrid", "retinanet"):

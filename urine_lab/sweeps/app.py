@@ -30,6 +30,8 @@ _FREE_TEXT = re.compile(
 def run(arguments: Sequence[str]) -> None:
     # Hydra's parser refuses a flag between two overrides.
     sys.argv[1:] = sorted(map(_as_meant, arguments), key=lambda word: word not in ("-m", "--multirun"))
+    if sys.argv[1:2] in (["-m"], ["--multirun"]):
+        sys.argv[2:] = [word for argument in sys.argv[2:] for word in (*_stand_in(argument), argument)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come here, to be reworded
     try:
         hydra.main(str(CONF), "config", version_base="1.3")(_run_once)()
@@ -38,6 +40,8 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def run_sweep(arguments: Sequence[str], compose: Compose, hydra_config: DictConfig) -> None:
+    stand_ins = {word for argument in arguments for word in _stand_in(argument)}
+    arguments = [argument for argument in arguments if argument not in stand_ins]
     launcher, command = _launcher(hydra_config), _command(["-m", *arguments])
     with preloading(not launcher):
         if any(key_of(text) == "search" and value_of(text) is not None for text in arguments):
@@ -79,6 +83,11 @@ def _launcher(hydra_config: DictConfig) -> dict[str, Any] | None:
 def _command(arguments: Sequence[str]) -> str:
     """As the report shows it, without the password of a server."""
     return re.sub(r"://[^/\s]*@", "://...@", shlex.join(["python", "run.py", *arguments]))
+
+
+def _stand_in(argument: str) -> list[str]:
+    """The first of several models. Hydra checks a sweep's options against the default one unless it is given this."""
+    return re.findall(r"^((?:model|experiment)=\w+),", argument)
 
 
 def _as_meant(argument: str) -> str:
