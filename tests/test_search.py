@@ -6,6 +6,7 @@ import re
 import optuna
 import pandas as pd
 import pytest
+import yaml
 from helpers import TINY, TINY_DETECTOR, candidates, cli, custom, draw_class_folders, draw_photos, plan, runs_of
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from services import browser_page, kill, mirrored, started, statuses, wait_for
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.xdist_group("search")
 @pytest.fixture(scope="module")
 def arguments(tmp_path_factory):
     root = draw_class_folders(tmp_path_factory.mktemp("data") / "shapes", groups=10, mislabelled=0.2)
-    space = ["model.lr=tag(log,interval(1e-6,3e-3))", "model.dropout=0,0.2", "search.pruner.n_startup_trials=1"]
+    space = ["model.lr=tag(log,interval(1e-6,3e-3))", "model.dropout=0,0.2", "search.pruner.reduction_factor=2"]
     return [
         "run",
         "-m",
@@ -150,6 +151,12 @@ def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
     assert space["model.hidden"] == CategoricalDistribution(["[]", "[64]"])
     chosen = search.variant({"model.hidden": "[64]", "aug": "none"}).config
     assert (chosen.model.hidden, chosen.aug.use, chosen.model.dropout, chosen.model.lr) == ((64,), (), 0.1, 0.002)
+
+
+def test_another_pruner_replaces_the_default_one(tmp_path):
+    other = ["search.pruner=null", "search.pruner={_target_:optuna.pruners.MedianPruner}"]
+    settings = yaml.safe_load(cli(tmp_path, "run", "search=classifier", *other, "--cfg", "job"))
+    assert settings["search"]["pruner"] == {"_target_": "optuna.pruners.MedianPruner"}
 
 
 @pytest.mark.parametrize("name", ["classifier", "augmentation", "transfer", "hybrid"])
