@@ -36,7 +36,7 @@ PRUNERS: dict[str, Callable[[], pruners.BasePruner]] = {
             lambda factor=factor, first=first: pruners.SuccessiveHalvingPruner(first, factor)  # type: ignore[misc]
         )
         for factor in (2, 3, 4)
-        for first in (1, 2, 3)
+        for first in (1, 2, 3, 4, 5)
     },
     "hyperband": lambda: pruners.HyperbandPruner(1, 3 * STEPS_IN_A_FOLD),
 }

@@ -7,6 +7,6 @@ search:
   folds: 3
   second_objective: null  # ms_per_image gives a Pareto front, and prunes nothing
   sampler: {_target_: optuna.samplers.TPESampler}
-  pruner: {_target_: optuna.pruners.SuccessiveHalvingPruner, min_resource: 3, reduction_factor: 4}  # null: none
+  pruner: {_target_: optuna.pruners.SuccessiveHalvingPruner, min_resource: 4, reduction_factor: 3}  # null: none
   seed: 0
   storage: null  # an Optuna storage URL; null: SQLite in the study's folder

@@ -15,7 +15,7 @@ aug:
     noise: {probability: 0}
 
 search:
-  n_trials: 40
+  pruner: {min_resource: 5, reduction_factor: 2}  # only whole folds, since strong augmentation learns slowly
   space:
     model.input: choice(rgb, levelled, grey)
     aug.operations.rotate.probability: choice(0, 0.5)
