@@ -13,7 +13,7 @@ import pandas as pd
 from experiments.common import RUN, publish
 from urine_lab.reports.statistics import over_splits
 
-STUDY = ["dataset=pollen23e", "aug=all,best", "seed=0,1", "study=pairing"]
+STUDY = ["dataset=pollen23e", "aug=all,best", "seed=0,1", "trainer.steps=120", "study=pairing"]
 TESTED, TRAINED = 240, 480  # groups
 
 
