@@ -53,7 +53,7 @@ def timings(data: Path, scale: int, detector: Path) -> dict[str, float]:
         return ["run", *own, "study=s", f"workdir={here / name}", *options]
 
     few_steps = ["trainer.steps=5", "split.index=0,1"]
-    commands = {
+    commands: dict[str, list[object]] = {
         "--help": ["--help"],
         "run --help": ["run", "--help"],
         "run, 2 epochs": run("single", "trainer.epochs=2"),

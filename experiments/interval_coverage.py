@@ -70,10 +70,12 @@ def study(n_groups: int, scheme: Scheme, count: int, seed: int) -> dict[str, flo
         for arm in range(ARMS):
             centroids, run_id = world.fit(split.train, rng), f"{arm}/{index}"
             rights[run_id] = right = world.is_right(centroids)
-            metrics = {f"val_{METRIC}": world.score(right, split.val), f"test_{METRIC}": world.score(right, split.test)}
-            records[run_id] = Record(
-                id=run_id, status="finished", started=0, seconds=0, identity={}, metrics=metrics | {"val_loss": 0}
-            )
+            metrics: dict[str, float | None] = {
+                f"val_{METRIC}": world.score(right, split.val),
+                f"test_{METRIC}": world.score(right, split.test),
+                "val_loss": 0,
+            }
+            records[run_id] = Record(id=run_id, status="finished", started=0, seconds=0, identity={}, metrics=metrics)
             if arm == 0:
                 truths.append(POPULATION.score(POPULATION.is_right(centroids)))
 
