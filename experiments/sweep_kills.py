@@ -15,10 +15,10 @@ from mlflow import MlflowClient
 from experiments.common import RUN, publish
 from urine_lab.tracking import store_uri
 
-GRID = [*RUN, "-m", "aug=exclude_one", "split.index=range(4)", "trainer.steps=20", "model.size=32", "study=grid"]
+GRID = [*RUN, "-m", "aug=exclude_one", "trainer.steps=20", "model.size=32", "study=grid"]
 KILLS = 20
 # From the imports to a few runs into the training
-EARLIEST, LATEST = 4, 14
+EARLIEST, LATEST = 4, 12
 
 
 def main(folder: Path) -> None:
