@@ -68,7 +68,7 @@ def test_a_grid_survives_a_preempted_job_and_a_killed_start_with_the_metrics_of_
 
 
 def test_a_search_runs_with_more_jobs_than_the_cluster_has_room_for(tmp_path, shapes):
-    search = ["search=classifier", "search.n_trials=6", "search.folds=2", "search.pruner.n_startup_trials=1", "study=s"]
+    search = ["search=classifier", "search.n_trials=6", "search.folds=2", "search.pruner.reduction_factor=2", "study=s"]
     cli(
         tmp_path,
         "run",

@@ -34,6 +34,7 @@ class Mirror:
         self._thread: threading.Thread | None = None
         self._leaving = threading.Event()
         self._away = False
+        self._place = "tracking.uri" if uri else store_folder(workdir)
         # Holds the version of the report that the local store has whole.
         self._stamp = store_folder(workdir) / "mirrored" / digest(study.name, study.id)
 
@@ -97,21 +98,24 @@ class Mirror:
         while self._waiting and not should_stop():
             experiment.log(self._waiting[0])
             self._waiting.popleft()
+            self._note_contact()  # quick runs can keep it from ever catching up
 
     def _attempt(self, action: "Callable[[Experiment], None]") -> bool:
         from urine_lab.tracking.experiment import Experiment
 
-        place = "tracking.uri" if self.uri else store_folder(self.workdir)
         try:
             self._experiment = self._experiment or Experiment(self.uri, self.workdir, self.study)
             action(self._experiment)
         except Exception as error:  # each kind of store raises its own
             if not self._away:
                 cause = " ".join(str(error).split())[:200]
-                say(f"MLflow at {place} failed: {cause}\nThe study goes on, and MLflow is tried again.", "red")
+                say(f"MLflow at {self._place} failed: {cause}\nThe study goes on, and MLflow is tried again.", "red")
             self._experiment, self._away = None, True
             return False
-        if self._away:
-            say(f"MLflow at {place} is back.")
-        self._away = False
+        self._note_contact()
         return True
+
+    def _note_contact(self) -> None:
+        if self._away:
+            say(f"MLflow at {self._place} is back.")
+        self._away = False
