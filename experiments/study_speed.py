@@ -88,7 +88,10 @@ def ours(data: str, workdir: Path, *options: str) -> dict[str, object]:
     arguments = [f"dataset={data}", *STUDY, *options]
     seconds = measure_once([*RUN, "-m", *arguments, "study=s", f"workdir={workdir}"], workdir / "seconds.json")
     scores = pd.read_csv(workdir / "outputs/s/runs.csv").groupby("arm")["test_accuracy"].mean()
-    bare = bare_seconds(planned(workdir, *arguments))
+    # Kept like the study's time, since a machine's speed drifts between calls.
+    if not (kept := workdir / "bare.txt").exists():
+        kept.write_text(str(bare_seconds(planned(workdir, *arguments))))
+    bare = float(kept.read_text())
     return {"stack": " ".join(["ours", *options]), "seconds": seconds, **scores, "bare_seconds": round(bare, 1)}
 
 
