@@ -1,7 +1,10 @@
 """A trained model with all that it needs to predict. Loading one runs no code from its files."""
 
+import json
 import platform
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +16,9 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from urine_lab.data.crops import particles_in, windows_around
-from urine_lab.data.images import decode, upright_rgb
+from urine_lab.data.depth import Depths
+from urine_lab.data.ids import loose_id
+from urine_lab.data.images import UNREADABLE, as_picture, decode, read_header, why_unreadable
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
 from urine_lab.features.appearance import are_unusual, describe
@@ -21,21 +26,49 @@ from urine_lab.manifest import Manifest
 from urine_lab.metrics import background
 from urine_lab.metrics.calibration import probabilities
 from urine_lab.records import MANIFEST_FILE, RECORD_FILE, DamagedError
-from urine_lab.storage import atomic
+from urine_lab.storage import digest, replacing_folder, write_text
+from urine_lab.validated import from_study
 
 if TYPE_CHECKING:
     from urine_lab.tasks.base import Fitted, Task
 
 AT_ONCE = 32
 MOST_ZOOM = 8
+_FILES = (MANIFEST_FILE, "MLmodel", "requirements.txt", "weights.safetensors", "fitted.skops", "geometry.json")
 
 
-def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted") -> None:
-    with atomic(folder) as scratch:
-        scratch.mkdir()
+def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids: list[str]) -> None:
+    """The ids stay beside the bundle, so that sharing the bundle shares none."""
+    write_text(_ids_file(folder, manifest), json.dumps(trained_ids, ensure_ascii=False))
+    with replacing_folder(folder, is_bundle_file) as scratch:
         fitted.save(scratch)
         manifest.write(scratch / MANIFEST_FILE)
         _describe_for_mlflow(scratch)
+
+
+def _ids_file(folder: Path, manifest: Manifest) -> Path:
+    return folder.resolve().parent / "plan" / f"trained-ids-{manifest.run_id}.json"
+
+
+def is_bundle_file(name: str) -> bool:
+    return name in _FILES or name.endswith(".onnx")
+
+
+def copy_for_sharing(folder: Path, target: Path) -> Manifest:
+    """Without ids, and without any file that a person has put into the folder."""
+    target.mkdir(parents=True)
+    for path in (path for path in folder.iterdir() if is_bundle_file(path.name)):
+        shutil.copyfile(path, target / path.name)
+    manifest = _read_manifest(folder).shareable()
+    manifest.write(target / MANIFEST_FILE)
+    return manifest
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    manifest = Manifest.read(folder / MANIFEST_FILE)
+    if manifest.validated is None:
+        manifest.validated = from_study(folder.resolve().parent, manifest.run_id)
+    return manifest
 
 
 def _describe_for_mlflow(folder: Path) -> None:
@@ -64,7 +97,7 @@ class Bundle:
     def __init__(self, folder: str | Path) -> None:
         """Open a study's folder, the `model` folder in it, or the folder of the run whose model that is."""
         self.folder = _find(Path(folder))
-        self.manifest = Manifest.read(self.folder / MANIFEST_FILE)
+        self.manifest = _read_manifest(self.folder)
         self.classes = sorted(set(self.manifest.scored_as.values()))
         self.detects = self.manifest.model["task"] == "detector"
         if self.manifest.exported:
@@ -89,7 +122,7 @@ class Bundle:
             raise UserError("This model is a detector. Use its `detect`.")
         if boxes is None and manifest.margin is not None:
             raise UserError(f"This model was trained on boxes. Give the boxes of the particles in {image}.")
-        photo = _opened(image)
+        photo, pixel_size = self.open(image, pixel_size)
         windows, extents = self._windows(photo, [(0, 0, *photo.size)] if boxes is None else boxes, pixel_size)
         if not (extents > 0).all():
             raise UserError(f"A box in {image} is empty or outside it. Give xmin, ymin, xmax, ymax in pixels.")
@@ -97,7 +130,7 @@ class Bundle:
         scores = np.empty((len(windows), len(manifest.scored_as)))
         for start in range(0, len(windows), AT_ONCE):
             part = slice(start, start + AT_ONCE)
-            scores[part] = self._score(particles_in(photo, windows[part], extents[part]))
+            scores[part] = self._score(particles_in(photo, windows[part], extents[part], stretch=manifest.stretched))
         return pd.DataFrame(probabilities(scores, manifest.temperature, manifest.scored_as), columns=self.classes)
 
     def detect(
@@ -109,7 +142,8 @@ class Bundle:
         """
         if not self.detects:
             raise UserError("This model classifies crops. To find particles, train one with model=retinanet.")
-        found = self._score(_opened(image), self._zoom(pixel_size))
+        photo, pixel_size = self.open(image, pixel_size)
+        found = self._score(photo, self._zoom(pixel_size))
         labels = np.array(list(self.manifest.scored_as.values()))[found[:, 5].astype(int)]
         thresholds = [self.manifest.thresholds[label] for label in labels] if min_score is None else min_score
         kept = found[:, 4] >= thresholds
@@ -121,8 +155,33 @@ class Bundle:
         """For each box, whether it looks like no class of the training data."""
         if not len(boxes) or not self.manifest.appearance:
             return np.zeros(len(boxes), dtype=bool)
-        particles = particles_in(photo, *self._windows(photo, boxes, pixel_size))
+        particles = particles_in(photo, *self._windows(photo, boxes, pixel_size), stretch=self.manifest.stretched)
         return are_unusual(self.manifest.appearance, describe(particles.cut(background.SIDE), particles.extents))
+
+    def depths(self, of_the_photos: Depths) -> Depths:
+        """How photos of over 8 bits are scaled for this model."""
+        cameras = self.manifest.cameras
+        return replace(of_the_photos, trained=cameras or {}, photo_by_photo=cameras is None)
+
+    def open(self, image: str | Path | Image.Image, pixel_size: float | None) -> tuple[Image.Image, float | None]:
+        """One picture by itself. Unless a pixel size is given, it has that of its file's tags."""
+        if isinstance(image, Image.Image):
+            return as_picture(image, self.depths(Depths())), pixel_size
+        try:
+            tagged = read_header(Path(image)).pixel_size if self.manifest.pixel_size else None
+            return decode(Path(image), self.depths(Depths())), pixel_size or tagged
+        except FileNotFoundError:
+            raise
+        except UNREADABLE as error:
+            raise UserError(f"Cannot read {image} ({why_unreadable(error)}).") from error
+
+    def knows_ids(self, ids: pd.Series) -> pd.Series | None:
+        """Whether it was trained on each of these groups. None for a bundle that is away from its study's folder."""
+        if self.manifest.trained_groups is not None:
+            return ids.map(digest).isin(self.manifest.trained_groups)
+        if not (path := _ids_file(self.folder, self.manifest)).exists():
+            return None
+        return ids.map(loose_id).isin(set(map(loose_id, json.loads(path.read_bytes()))))
 
     def _windows(self, photo: Image.Image, boxes: Any, pixel_size: float | None) -> tuple[np.ndarray, np.ndarray]:
         """What is cut for each box, and its extents in the unit of the training data."""
@@ -156,7 +215,3 @@ def _find(folder: Path) -> Path:
             )
         return model
     raise UserError(f"{folder} holds no model. Give the folder of a finished study, such as outputs/try.")
-
-
-def _opened(image: str | Path | Image.Image) -> Image.Image:
-    return upright_rgb(image) if isinstance(image, Image.Image) else decode(Path(image))

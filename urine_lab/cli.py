@@ -3,19 +3,21 @@
 import argparse
 import gc
 import math
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from urine_lab import commands
-from urine_lab.errors import UserError
+from urine_lab.errors import UserError, printable, without_passwords
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     training = arguments[:1] == ["run"]
     try:
+        _refuse_names_that_are_not_utf8([os.getcwd(), *arguments])
         if training:
             from urine_lab.sweeps.app import run
 
@@ -24,7 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
             options = _parser().parse_args(arguments)
             options.action(options)
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {without_passwords(str(error), *arguments)}")
     except OSError as error:
         if error.errno is None:
             raise
@@ -37,6 +39,11 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(130)
     finally:
         gc.freeze()  # a last collection over the whole stack would delay the exit by a second
+
+
+def _refuse_names_that_are_not_utf8(names: list[str]) -> None:
+    if bad := [printable(name) for name in names if printable(name) != name]:
+        raise UserError(f"The name {bad[0]} is not UTF-8. Rename the file or folder.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
     audit.add_argument("--json", action="store_true", help="print the findings as JSON")
     audit.add_argument("--out", type=Path, metavar="DIR", help="for the page and tables (default: audits/<name>)")
-    _add_group_options(audit)
+    _add_input_options(audit)
     _add_label_options(audit)
     audit.set_defaults(action=commands.audit)
 
@@ -71,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
     _add_model_options(evaluate)
     _add_label_options(evaluate)
-    evaluate.add_argument("--other-patients", action="store_true", help="ids that the model knows mean others here")
+    evaluate.add_argument("--other-patients", action="store_true", help="the model was not trained on these patients")
     evaluate.set_defaults(action=commands.evaluate)
 
     export = subcommands.add_parser("export", help="write a model as an ONNX bundle, which starts quickly")
@@ -91,21 +98,30 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
     parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
     parser.add_argument("--pixel-size", type=_positive, metavar="µM", help="of photos for which no sheet gives one")
-    _add_group_options(parser)
+    _add_input_options(parser)
 
 
 def _add_label_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--independent", action="store_true", help="each photo is from a different specimen")
     parser.add_argument("--unmatched-group", metavar="NAME", help="one group for the files that the pattern misses")
-    pairs: dict[str, Any] = {"type": _pair, "nargs": "+", "action": "extend", "default": [], "metavar": "THEIRS=OURS"}
-    parser.add_argument("--labels", **pairs, help="rename labels; nothing after = ignores the objects")
-    parser.add_argument("--points", **pairs, help="labels that mark a place but no extent")
+    parser.add_argument("--group-folder", type=int, metavar="N", help="the level below the class that names patients")
+    parser.add_argument("--format", default="auto", help="the layout of the labels, such as voc (default: auto)")
+    parser.add_argument(
+        "--no-background-photos",
+        dest="background_photos",
+        action="store_false",
+        help="photos that a data.yaml lists without a label file are left out, instead of being empty",
+    )
+    parser.add_argument("--labels", **_PAIRS, help="rename labels; nothing after = ignores the objects")
+    parser.add_argument("--points", **_PAIRS, help="labels that mark a place but no extent")
 
 
-def _add_group_options(parser: argparse.ArgumentParser) -> None:
+def _add_input_options(parser: argparse.ArgumentParser) -> None:
     grouping = parser.add_mutually_exclusive_group()
     grouping.add_argument("--metadata", type=Path, metavar="FILE", help="a sheet of file and patient or specimen")
     grouping.add_argument("--group-pattern", metavar="RE", help="picks the specimen from a file's name")
+    parser.add_argument("--columns", **_PAIRS, help="say what a sheet's columns are; nothing after = ignores one")
+    parser.add_argument("--bit-depth", type=int, choices=range(8, 33), metavar="BITS", help="the camera's, if over 8")
 
 
 def _positive(text: str) -> float:
@@ -120,3 +136,6 @@ def _pair(text: str) -> tuple[str, str]:
     if not (theirs and sign):
         raise argparse.ArgumentTypeError(f"write '{text}' as THEIRS=OURS")
     return theirs, ours
+
+
+_PAIRS: dict[str, Any] = {"type": _pair, "nargs": "+", "action": "extend", "default": [], "metavar": "THEIRS=OURS"}

@@ -1,12 +1,8 @@
 """What the subcommands do. Each imports what it needs."""
 
 import os
-import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from urine_lab.errors import UserError, counted, some
@@ -21,21 +17,22 @@ def report(options: Namespace) -> None:
 
 
 def audit(options: Namespace) -> None:
-    from urine_lab.audit.findings import audit
+    from urine_lab.audit.findings import audit, default_folder
     from urine_lab.data.source import Source
+    from urine_lab.options import named_as_flags
     from urine_lab.reports.html import readable
-    from urine_lab.storage import claim_output
     from urine_lab.terminal import print_table, say
 
-    out = options.out or Path("audits", options.data.resolve().name)
-    claim_output(out, "audit.json")
+    out = options.out or default_folder(options.data)
     # Files that a pattern misses are audited as one group, which is the safe guess.
     given = _data_options(options) | {"unmatched_group": options.unmatched_group or "(unmatched)"}
-    with _errors_in_flags():
-        result = audit(Source.custom(root=str(options.data), **given), out)
+    with named_as_flags():
+        source = Source.custom(root=str(options.data), **given)
+    result = audit(source, out)
     if options.json:
         print(result.as_json())
         return
+    say("\n".join(result.inputs))
     say(result.headline, "bold")
     print_table(readable(result.classes, digits=2), ["class"])
     for note in result.problems:
@@ -54,8 +51,9 @@ def predict(options: Namespace) -> None:
         from urine_lab.terminal import print_table, say
 
         model = _model(options)
-    given = _picked(options, "metadata", "group_pattern", "pixel_size", "field_number", "grades", "voc")
+    given = _input_options(options) | _picked(options, "pixel_size", "field_number", "grades", "voc")
     result = predict.predict(model, options.images, options.out, **given)
+    say("\n".join(result.inputs))
     print_table(readable(result.specimens, digits=2), ["specimen", "label", "grade"], most_rows=40)
     for caution in result.cautions:
         say(caution, "yellow")
@@ -71,10 +69,9 @@ def evaluate(options: Namespace) -> None:
     from urine_lab.reports.html import readable
     from urine_lab.terminal import print_table, say
 
-    model = _model(options)
-    with _errors_in_flags():
-        given = _picked(options, "pixel_size", "other_patients") | _data_options(options)
-        result = evaluate.evaluate(model, options.data, options.out, **given)
+    given = _picked(options, "pixel_size", "other_patients") | _data_options(options)
+    result = evaluate.evaluate(_model(options), options.data, options.out, **given)
+    say("\n".join(result.inputs))
     for note in (*result.cautions, *result.notes):
         say(note, "yellow")
     print_table(readable(result.metrics.iloc[:, :9]), ["site"])
@@ -99,22 +96,15 @@ def _picked(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
+def _input_options(options: Namespace) -> dict[str, Any]:
+    given = _picked(options, "group_pattern", "bit_depth") | {"metadata": options.metadata and str(options.metadata)}
+    return given | {"columns": {header: role or None for header, role in options.columns}}
+
+
 def _data_options(options: Namespace) -> dict[str, Any]:
-    given = _picked(options, "group_pattern", "unmatched_group", "independent")
+    given = _picked(options, "format", "unmatched_group", "independent", "group_folder", "background_photos")
     given |= {"labels": {old: new or None for old, new in options.labels}, "points": dict(options.points)}
-    return given | {"metadata": options.metadata and str(options.metadata)}
-
-
-@contextmanager
-def _errors_in_flags() -> Iterator[None]:
-    """The readers speak of a study's options."""
-    try:
-        yield
-    except UserError as error:
-        message = str(error).replace("dataset.independent=true", "--independent").replace("dataset.root=", "")
-        flags = r'"?dataset\.(metadata|group_pattern|unmatched_group|labels|points)(?:=([^\s"]+)"?)?'
-        message = re.sub(flags, lambda m: " ".join(filter(None, [f"--{m[1].replace('_', '-')}", m[2]])), message)
-        raise UserError(re.sub(r"(?<=\S) {2,}", ": ", message.replace("dataset.root", "PATH"))) from error
+    return given | _input_options(options)
 
 
 def ui(options: Namespace) -> None:

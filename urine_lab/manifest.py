@@ -1,6 +1,6 @@
 """What a bundle knows besides its weights."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from urine_lab.features.appearance import Cloud, describe, fit_clouds
 from urine_lab.metrics import background
 from urine_lab.metrics.calibration import TRUSTED
 from urine_lab.records import Stored
-from urine_lab.storage import digest
+from urine_lab.validated import Validated
 
 if TYPE_CHECKING:
     from urine_lab.tasks.base import Job, Task
@@ -29,19 +29,30 @@ class Manifest(Stored):
     margin: float | None  # None for a model of ready crops
     pixel_size: float | None
     synthetic: bool
-    # So that a later evaluation can leave out what the model has seen.
-    trained_images: list[str]
-    trained_groups: list[str]
+    trained_images: list[str]  # so that a later evaluation can leave out what the model has seen
+    trained_groups: list[str] | None = None  # digests of ids, in bundles up to 0.2.0
     thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
     trusted_score: float = TRUSTED  # below it, a person should look
     appearance: list[Cloud] = Field(default_factory=list)
     field_side: float = FIELD_SIDE  # an image with a longer side is a whole field, not a crop
     exported: bool = False  # whether its networks are ONNX files
+    stretched: bool = True  # whether oblong crops were stretched to a square, as they were up to 0.2.0
+    cameras: dict[str, int] | None = None  # the white of each; None where each photo was scaled by itself
+    arm: str | None = None  # of a sweep
+    arm_runs: str | None = None  # a digest of that arm's runs, which ties the model to its study
+    validated: dict[str, Validated] | None = None
+
+    def shareable(self) -> Self:
+        """Without ids: those of patients can be found from their digests by counting."""
+        return self.model_copy(update={"trained_groups": None})
 
 
-def manifest_of(
-    run_id: str, task: "Task", job: "Job[Any]", calibration: dict[str, Any], *, synthetic: bool
-) -> Manifest:
+def trained_ids(job: "Job[Any]") -> list[str]:
+    seen = job.data.rows.iloc[np.concatenate([job.train, job.val])]
+    return sorted({*seen["group"], *seen["own_id"]})
+
+
+def manifest_of(run_id: str, task: "Task", job: "Job[Any]", calibration: dict[str, Any], **details: Any) -> Manifest:
     data, rows = job.data, np.concatenate([job.train, job.val])
     seen = data.rows.iloc[rows]
     if isinstance(data, Crops):
@@ -64,13 +75,13 @@ def manifest_of(
         scored_as=data.scored_as,
         margin=crops.margin,
         pixel_size=pixel_size,
-        synthetic=synthetic,
         trained_images=sorted(seen["digest"].unique()),
-        # Digests, so that a shared model does not spell out patient ids.
-        trained_groups=sorted(map(digest, {*seen["group"], *seen["own_id"]})),
+        stretched=False,
+        cameras=dict(data.depths.cameras),
         appearance=fit_clouds(measurements, particles["trained"].to_numpy()),
         field_side=field_side,
         temperature=calibration.get("temperature", 1),
         thresholds=calibration.get("thresholds", {}),
         trusted_score=calibration.get("trusted_score") or TRUSTED,
+        **details,
     )

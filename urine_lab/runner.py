@@ -2,7 +2,6 @@
 
 import errno
 import platform
-import shutil
 import time
 import traceback
 from dataclasses import asdict, dataclass, replace
@@ -17,12 +16,13 @@ import torch
 from urine_lab.bundle import save_bundle
 from urine_lab.data.crops import Crops
 from urine_lab.errors import UserError
-from urine_lab.manifest import manifest_of
-from urine_lab.records import PREDICTIONS_FILE, RECORD_FILE, Record
+from urine_lab.manifest import manifest_of, trained_ids
+from urine_lab.records import PREDICTIONS_FILE, RECORD_FILE, Arm, Record
 from urine_lab.scoring import score, time_crops
 from urine_lab.storage import array_digest, digest, write_text
 from urine_lab.tables import write_csv
 from urine_lab.tasks.base import Fitted, Job, PrunedError, Task, Watch
+from urine_lab.validated import Validated, pooled
 
 # Raise this with any change that alters a run's result, so that older records are not reused.
 TRAINING_LOGIC_VERSION = 2
@@ -39,6 +39,9 @@ class Run:
     # The temperature or thresholds of a final refit, which has no validation data to fit them on
     calibration: dict[str, Any] | None = None
     timed: bool = False  # whether a classifier's time per image is wanted; a detector's is always taken
+    # Of a final refit, for its bundle: its arm, and how that did on validation data
+    arm: Arm | None = None
+    validated: dict[str, Validated] | None = None
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -69,13 +72,16 @@ def execute(
     started, checkpoint = time.time(), folder / f"{run.id}.ckpt"
     (folder / RECORD_FILE).unlink(missing_ok=True)
     (folder / "traceback.txt").unlink(missing_ok=True)
-    if bundle_folder:
-        shutil.rmtree(bundle_folder, ignore_errors=True)
     try:
         fitted = run.task.fit(run.job, device, replace(watch or Watch(), checkpoint=checkpoint))
         fields = run.calibration or _score(run, fitted, folder)
         if bundle_folder:
-            save_bundle(bundle_folder, manifest_of(run.id, run.task, run.job, fields, synthetic=run.synthetic), fitted)
+            validated = run.validated if run.calibration else pooled([fields["per_class"]])
+            details: dict[str, Any] = {"synthetic": run.synthetic, "validated": validated}
+            details |= {"arm": run.arm.name, "arm_runs": digest(run.arm.runs)} if run.arm else {}
+            save_bundle(
+                bundle_folder, manifest_of(run.id, run.task, run.job, fields, **details), fitted, trained_ids(run.job)
+            )
         record = _write(run, folder, started, "finished", curves=fitted.curves, environment=_about(device), **fields)
     except PrunedError:
         record = _write(run, folder, started, "pruned")

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from urine_lab.data.crops import WINDOW, Crops, particles_in
-from urine_lab.data.images import decode
 from urine_lab.data.photos import Photos
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics import classification, detection
@@ -79,6 +78,7 @@ def _score_photos(fitted: Any, job: Job[Photos], partitions: dict[str, np.ndarra
         rows.insert(1, "image", photos.rows["image"].to_numpy()[rows["photo"]])
         rows.insert(2, "partition", name)
         rows.insert(3, "label", classes[rows["class"]])
+        rows["kept"] = (rows["score"] >= thresholds[rows["class"]]) & (rows["outcome"] != "missed")
         tables.append(rows.sort_values("photo", kind="stable"))
     metrics["anchor_coverage"] = fitted.geometry.coverage(photos.extents(job.train))
     metrics["ms_per_image"] = _time_photos(fitted.detect, job)
@@ -104,7 +104,7 @@ def _milliseconds(calls: list[Callable[[], object]]) -> float:
 def _time_photos(detect: Callable[..., object], job: Job[Photos]) -> float:
     """From a decoded photo to its boxes."""
     photos = job.data
-    shown = ((decode(photos.root / photos.rows["image"][at]), photos.zooms[at]) for at in job.val[:TIMED_ROUNDS])
+    shown = ((photos.picture(photos.rows["image"][at]), photos.zooms[at]) for at in job.val[:TIMED_ROUNDS])
     return _milliseconds([partial(detect, *photo) for photo in shown])
 
 
@@ -115,5 +115,5 @@ def time_crops(task: Task, fitted: Fitted, job: Job[Crops]) -> float:
         classify = task.load(Path(folder), len(job.data.trained_classes))
     row = job.data.rows.iloc[job.val[0]]
     windows = np.tile(row[WINDOW].to_numpy(float), (TIMED_CROPS, 1))
-    particles = particles_in(decode(job.data.root / row["image"]), windows, windows[:, 2:] - windows[:, :2])
+    particles = particles_in(job.data.picture(row["image"]), windows, windows[:, 2:] - windows[:, :2])
     return _milliseconds([partial(classify, particles)] * TIMED_ROUNDS) / TIMED_CROPS

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from zipfile import BadZipFile
 
-from urine_lab.errors import UserError
 from urine_lab.terminal import say
 
 if TYPE_CHECKING:
@@ -55,6 +54,23 @@ def atomic(target: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_folder(target: Path, is_own: Callable[[str], bool]) -> Iterator[Path]:
+    """Yield an empty folder that replaces the target once it is whole. Files that others put there are kept."""
+    token = uuid.uuid4().hex
+    scratch, earlier = (target.with_name(f".{token}.{state}") for state in ("partial", "replaced"))
+    with atomic(scratch) as folder:
+        folder.mkdir()
+        yield folder
+    if target.exists():
+        for path in target.iterdir():
+            if not is_own(path.name):
+                (shutil.copytree if path.is_dir() else shutil.copy2)(path, scratch / path.name)
+        target.rename(earlier)
+    scratch.rename(target)
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -75,11 +91,3 @@ def cached(path: Path, write: Callable[[Path], object], read: Callable[[Path], C
     with atomic(path) as scratch:
         write(scratch)
     return read(path)
-
-
-def claim_output(out: Path, own_file: str) -> None:
-    """A folder is written into again only by the command that made it."""
-    ours = ("report.html", "specimens.csv", "particles.csv", "metrics.csv", "predictions.csv", "groups.csv")
-    foreign = any((out / name).exists() for name in ours) and not (out / own_file).exists()
-    if foreign or out.is_file():
-        raise UserError(f"{out} holds other results, which would be overwritten. Give another --out.")

@@ -1,7 +1,10 @@
 # Every preset starts from these values. docs/data.md explains them.
 name: custom
 root: null
-format: auto  # folders, manifest, box_csv, yolo, voc or coco
+format: auto  # folders, manifest, box_csv, yolo, voc, coco, labelme, via or cvat
+columns: null  # {header: role} for columns with unusual names; null as the role ignores the column
+background_photos: true  # photos that a data.yaml lists without a label file are empty, as in Ultralytics
+bit_depth: null  # of the camera, for images of over 8 bits; null: from their tags, or else from their values
 obtain: null  # where to get a preset's data
 download_url: null
 caveat: null  # a sentence that every result repeats
@@ -10,6 +13,7 @@ metadata: null
 group_pattern: null
 unmatched_group: null
 independent: false
+group_folder: null  # which level of folders below the class names the patient, counted from 1
 same_group: []  # lists of files that belong together, on top of the above
 group_level: null  # what to call a group
 

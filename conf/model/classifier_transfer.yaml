@@ -1,7 +1,10 @@
+# @package _global_
 # For specimens that differ in light and focus from those in training (experiments/README.md)
 defaults:
-  - classifier
+  - /model/classifier@model
   - _self_
-  - override /aug@_global_.aug: transfer
+  - override /aug@aug: transfer
 
-input: levelled
+tuned_on: urised2k
+model:
+  input: levelled

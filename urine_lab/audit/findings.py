@@ -10,15 +10,16 @@ import pandas as pd
 
 from urine_lab.audit import labels, pixels
 from urine_lab.data.crops import crops_of
-from urine_lab.data.groups import NoGroupsError
 from urine_lab.data.images import decode
 from urine_lab.data.loading import load_table
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError
+from urine_lab.options import named_as_flags
+from urine_lab.outputs import Output, free_folder
 from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
-from urine_lab.storage import write_text
+from urine_lab.storage import digest, write_text
 from urine_lab.tables import write_csv
 
 # The background is a shortcut if it gets this share of the way from chance to a perfect score.
@@ -46,6 +47,11 @@ class Audit:
         )
 
     @property
+    def inputs(self) -> list[Note]:
+        """The layout, files and columns that were used and ignored."""
+        return [note for note in self.table.notes if not note.kind]
+
+    @property
     def background_sentence(self) -> str:
         scores = ", ".join(
             f"{self.background[name]:.2f} {way}" for name, way in _SPLITS.items() if name in self.background
@@ -65,6 +71,7 @@ class Audit:
             "objects": dict(self.classes[["class", "objects"]].to_numpy().tolist()),
             "groups_by_class": dict(self.classes[["class", "groups"]].to_numpy().tolist()),
             "problems": [{"kind": note.kind, "message": note, "images": note.images} for note in self.problems],
+            "inputs": self.inputs,
             "repeated_fields": self.table.repeats,
             "label_draft": self.label_draft,
             "background": self.background,
@@ -73,30 +80,33 @@ class Audit:
         return json.dumps(content, indent=1, ensure_ascii=False)
 
 
+def default_folder(data: Path) -> Path:
+    """Named after the data's folder, and after those above it too where another set has that name."""
+    parts = data.resolve().parts[1:] or ("root",)
+    names = ["-".join(parts[-depth:]) for depth in range(1, min(3, len(parts)) + 1)]
+    return free_folder([Path("audits", name) for name in (*names, f"{parts[-1]}-{digest(parts)[:6]}")], data)
+
+
+@named_as_flags()
 def audit(source: Source, out: Path) -> Audit:
     """Writes `report.html`, `audit.json`, `groups.csv` and `doubtful_labels.csv` into `out`."""
+    output = Output(out, "audit", Path(source.root or ""))
     with tempfile.TemporaryDirectory() as scratch:
         result = _examine(source, Path(scratch))
-    write_text(out / "audit.json", result.as_json())
-    write_csv(result.groups, out / "groups.csv")
-    write_csv(result.doubtful, out / "doubtful_labels.csv")
-    write_text(out / "report.html", _page(result))
+    with output.writing() as folder:
+        write_text(folder / "audit.json", result.as_json())
+        write_csv(result.groups, folder / "groups.csv")
+        write_csv(result.doubtful, folder / "doubtful_labels.csv")
+        write_text(folder / "report.html", _page(result))
     return result
 
 
 def _examine(source: Source, cache: Path) -> Audit:
-    problems = []
-    try:
-        table = load_table(source, cache, cache, lenient=True)
-    except NoGroupsError:
-        text = "Nothing says which images are of one patient, so leaks between them cannot be seen."
-        problems.append(Note(f"{text} Give --metadata, --group-pattern or --independent.", "no groups"))
-        table = load_table(source.model_copy(update={"independent": True}), cache, cache, lenient=True)
-
+    table = load_table(source, cache, cache, lenient=True)
     particles = table.objects[table.objects["role"] == "object"].join(table.images, on="image")
     classes = labels.counts_by_class(particles)
     draft = labels.lookalike_labels(particles["label"].value_counts())
-    problems += [*labels.crossings(table), *(note for note in table.notes if note.kind)]
+    problems = [*(note for note in table.notes if note.kind), *labels.crossings(table)]
     problems += [*labels.conflicting_copies(table), *labels.scarce_classes(classes, table.level)]
     problems += [labels.spelling_note(draft)] if draft else []
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
@@ -104,7 +114,7 @@ def _examine(source: Source, cache: Path) -> Audit:
     if len(classes) < 2:
         problems.append(
             Note(
-                "With under two classes, labels and background are not checked. Is the layout a known one?",
+                "With under two classes, labels and background are not checked.",
                 "not checked",
             )
         )
@@ -126,13 +136,13 @@ def _page(result: Audit) -> str:
     table = result.table
 
     def photo(name: str) -> dict[str, Any]:
-        picture, own = decode(table.root / name), table.objects[table.objects["image"] == name]
+        picture, own = decode(table.root / name, table.depths), table.objects[table.objects["image"] == name]
         marks = [Mark(box, "#1848ff", label) for label, *box in own[["label", *CORNERS]].itertuples(index=False)]
         return {"image": name, "uri": overlay(picture, marks) if table.boxed else thumbnail(picture, None)}
 
     def crop(row: dict[str, Any]) -> dict[str, Any]:
         box = [row[corner] for corner in CORNERS] if table.boxed else None
-        return row | {"uri": thumbnail(decode(table.root / row["image"]), box, margin=0.25)}
+        return row | {"uri": thumbnail(decode(table.root / row["image"], table.depths), box, margin=0.25)}
 
     return render(
         "audit.html.j2",

@@ -12,7 +12,6 @@ import pandas as pd
 from PIL import Image
 
 from urine_lab.data.arrays import cached_bytes
-from urine_lab.data.images import decode
 from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
@@ -52,7 +51,7 @@ class Crops(Samples):
         current, photo = None, Image.Image()
         for name, *window in self.rows.iloc[positions][["image", *WINDOW]].itertuples(index=False):
             if name != current:
-                current, photo = name, decode(self.root / name)
+                current, photo = name, self.picture(name)
             yield cut_window(photo, window, side)
 
     def pixels(self, side: int, cache: Path) -> np.ndarray:
@@ -96,11 +95,22 @@ def windows_around(boxes: np.ndarray, photo_sizes: np.ndarray, margin: float | N
     return np.hstack([low, high]).round(2)
 
 
-def cut_window(photo: Image.Image, window: Sequence[float], side: int) -> np.ndarray:
-    """The window as uint8 (3, side, side)."""
+def cut_window(photo: Image.Image, window: Sequence[float], side: int, *, stretch: bool = False) -> np.ndarray:
+    """The window as uint8 (3, side, side). An oblong one keeps its shape, on the colour of its rim."""
     left, top, right, bottom = window
-    crop = photo.resize((side, side), Image.Resampling.BICUBIC, box=(left, top, right, bottom))
-    return np.asarray(crop).transpose(2, 0, 1)
+    sides = right - left, bottom - top
+    width, height = (side if stretch or _is_square(*sides) else max(1, round(side * own / max(sides))) for own in sides)
+    crop = np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC, box=(left, top, right, bottom)))
+    if width != height:
+        rim = np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]])
+        square = np.full((side, side, 3), np.median(rim, axis=0).round(), np.uint8)
+        square[(side - height) // 2 :, (side - width) // 2 :][:height, :width] = crop
+        crop = square
+    return crop.transpose(2, 0, 1)
+
+
+def _is_square(width: float, height: float) -> bool:
+    return abs(width - height) < 0.05  # corners are rounded to two decimals
 
 
 def crops_of(table: Table, source: Source) -> Crops:
@@ -112,18 +122,22 @@ def crops_of(table: Table, source: Source) -> Crops:
             f"{table.root} gives fewer than two classes ({some(rows['scored'].unique()) or 'none'}). "
             "dataset.root must hold the class folders or label files themselves; check dataset.labels too."
         )
-    return Crops(table.root, rows, table.level, table.notes, margin)
+    return Crops(table.root, rows, table.level, table.notes, table.depths, margin)
 
 
 def crops_from(samples: Samples, margin: float) -> Crops:
-    return Crops(samples.root, _with_windows(samples.particles, margin), samples.level, samples.notes, margin)
+    rows = _with_windows(samples.particles, margin)
+    return Crops(samples.root, rows, samples.level, samples.notes, samples.depths, margin)
 
 
 def _with_windows(particles: pd.DataFrame, margin: float | None) -> pd.DataFrame:
     windows = windows_around(particles[CORNERS].to_numpy(), particles[["width", "height"]].to_numpy(), margin)
-    keys = [digest(*pair) for pair in zip(particles["digest"], windows.tolist(), strict=True)]
+    keys = [
+        digest(pixels, window, *([] if _is_square(window[2] - window[0], window[3] - window[1]) else ["padded"]))
+        for pixels, window in zip(particles["pixels_key"], windows.tolist(), strict=True)
+    ]
     return particles.assign(**dict(zip(WINDOW, windows.T, strict=True)), key=keys)
 
 
-def particles_in(photo: Image.Image, windows: np.ndarray, extents: np.ndarray) -> Particles:
-    return Particles(lambda side: np.stack([cut_window(photo, window, side) for window in windows]), extents)
+def particles_in(photo: Image.Image, windows: np.ndarray, extents: np.ndarray, *, stretch: bool = False) -> Particles:
+    return Particles(lambda side: np.stack([cut_window(photo, own, side, stretch=stretch) for own in windows]), extents)

@@ -4,21 +4,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import ExifTags, Image
 
 from urine_lab.data.notes import Note
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, some
+from urine_lab.errors import some
 
 # The EXIF orientations that swap the axes, and whether each then mirrors x and y.
 _MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
 
 
 def reconcile_sizes(
-    root: Path, declared: dict[str, tuple[float, float]], images: pd.DataFrame, objects: pd.DataFrame, notes: list[Note]
+    root: Path,
+    declared: dict[str, tuple[float, float]],
+    images: pd.DataFrame,
+    objects: pd.DataFrame,
+    notes: list[Note],
+    faults: list[Note],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The images and objects that can be used."""
-    objects = objects.astype(dict.fromkeys(CORNERS, float))
+    objects = objects.astype(dict.fromkeys(CORNERS, float) | {"image": str, "label": str})
     turned: list[str] = []
     kept: list[tuple[str, str]] = []
     unusable: list[tuple[str, str]] = []
@@ -29,8 +33,7 @@ def reconcile_sizes(
             continue
         own = objects["image"] == name
         corners = objects.loc[own, CORNERS].to_numpy().reshape(-1, 2, 2)
-        with Image.open(root / name) as file:
-            mirrors = _MIRRORS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+        mirrors = _MIRRORS.get(images["orientation"][name])
         if mirrors and stated == size[::-1]:
             swapped = corners[..., ::-1]
             objects.loc[own, CORNERS] = np.where(mirrors, np.array(size) - swapped, swapped).reshape(-1, 4)
@@ -52,6 +55,6 @@ def reconcile_sizes(
             text = f"{outcome} {len(conflicts)} photos whose label file states another size: {details}."
             notes.append(Note(text, "size", dict(conflicts)))
     if unusable and len(unusable) == len(images):
-        raise UserError(f"{root}: {notes[-1]} Use the photos that were labelled, or correct the sizes.")
+        faults.append(Note(f"{root}: {notes.pop()} Use the photos that were labelled, or correct the sizes.", "size"))
     dropped = [name for name, _ in unusable]
-    return images.drop(dropped), objects[~objects["image"].isin(dropped)]
+    return images.drop(index=dropped, columns="orientation"), objects[~objects["image"].isin(dropped)]

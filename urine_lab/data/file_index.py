@@ -4,11 +4,12 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.errors import UserError, some
+from urine_lab.data.notes import Note
+from urine_lab.data.sheets import Sheet
+from urine_lab.errors import some
 
 
 def comparable(name: str) -> str:
@@ -39,6 +40,9 @@ class FileIndex:
                 for spelling in {tail, os.path.splitext(tail)[0]}:
                     self._tails.setdefault(spelling, []).append(name)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._exact
+
     def matches(self, given: str) -> list[str]:
         if given in self._exact:
             return [given]
@@ -50,17 +54,20 @@ class FileIndex:
                 return [] if elsewhere else found
         return []
 
-    def resolve(self, cells: pd.Series, sheet: Path) -> pd.Series:
-        """The file that each cell names, or NaN. A name that could be taken in two ways is refused."""
+    def resolve(self, sheet: Sheet, cells: pd.Series, faults: list[Note]) -> pd.Series:
+        """The file that each cell names, or NaN. A name that could be taken in two ways is a fault."""
         files: dict[str, str] = {}
+        doubts: dict[str, str] = {}
         folder_given: dict[str, list[str]] = {}
-        for line, given in cells.drop_duplicates().items():
-            found = self.matches(given)
-            fix = "Give paths as they are below the data folder."
+        for given in cells.unique():
+            found, folder = self.matches(given), _parts(given)[-2:-1]
             if len(found) > 1:
-                raise UserError(f"{sheet}, line {line}: '{given}' could be {some(found)}. {fix}")
-            if found:
-                files[given], folder = found[0], _parts(given)[-2:-1]
-                if folder and folder_given.setdefault(found[0], folder) != folder:
-                    raise UserError(f"{sheet}, line {line}: '{given}' and an earlier path both fit {found[0]}. {fix}")
+                doubts[given] = f"'{given}' could be {some(found)}"
+            elif found and folder and folder_given.setdefault(found[0], folder) != folder:
+                doubts[given] = f"'{given}' and an earlier path both fit {found[0]}"
+            elif found:
+                files[given] = found[0]
+        fix = "Give paths as they are below the data folder."
+        faulty = cells.isin(doubts) & ~cells.duplicated()
+        faults += sheet.faults(faulty, lambda line: f"{doubts[cells[line]]}. {fix}", "conflicting")
         return cells.map(files).astype(cells.dtype)

@@ -1,108 +1,102 @@
-"""Finding, decoding and checking image files."""
+"""Decoding image files to upright 8-bit RGB."""
 
 import hashlib
-import json
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
-from urine_lab.data.notes import Note
-from urine_lab.errors import some
-from urine_lab.storage import cached, digest, file_digest
+from urine_lab.data.depth import Depths
+from urine_lab.data.raster import Raster, check_pixels, upright_rgb
+from urine_lab.storage import digest
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
-_OTHER_SUFFIXES = {".avif", ".czi", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".lif", ".nd2", ".svs"}
-MAX_PIXELS = 80_000_000
-DECODING_VERSION = 2
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_DEPTH_AT = 24
 
 
-def list_files(root: Path) -> list[str]:
-    """Paths below `root`, without the hidden files that systems and editors leave."""
-
-    def walk() -> Iterator[str]:
-        for folder, folders, files in os.walk(root, followlinks=True):
-            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-            prefix = Path(folder).relative_to(root)
-            for name in files:
-                if not name.startswith((".", "~$")) and name.lower() not in ("thumbs.db", "desktop.ini"):
-                    yield (prefix / name).as_posix()
-
-    return sorted(walk())
+class Header(NamedTuple):
+    fields: int = 1  # each page of a TIFF file is one
+    pixel_size: float | None = None
+    deep: bool = False  # whether it has over 8 bits
 
 
 def is_image(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
-def other_formats(files: Sequence[str]) -> list[Note]:
-    names = [name for name in files if os.path.splitext(name)[1].lower() in _OTHER_SUFFIXES]
-    text = f"Left out {len(names)} pictures in formats that are not read: {some(names, 3)}. Save them as PNG or TIFF."
-    return [Note(text, "unreadable")] if names else []
+def _kind(path: Path) -> str:
+    """By content, since microscopes save TIFF under any suffix."""
+    with path.open("rb") as file:
+        start = file.read(_PNG_DEPTH_AT + 1)
+    if start.startswith(_TIFF):
+        return "tiff"
+    return "deep png" if start.startswith(b"\x89PNG") and start[_PNG_DEPTH_AT:] == b"\x10" else "other"
 
 
-def decode(path: Path) -> Image.Image:
-    """The upright 8-bit RGB picture in a file."""
+def read_header(path: Path) -> Header:
+    if (kind := _kind(path)) != "tiff":
+        return Header(deep=kind == "deep png")
+    from urine_lab.data.tiff import open_tiff  # a command on JPEG files need not wait for the import
+
+    with open_tiff(path) as tiff:
+        return Header(len(tiff.fields), tiff.pixel_size, np.max(tiff.fields[0][0].bitspersample) > 8)
+
+
+def load(path: Path, field: int | None = None) -> Raster | Image.Image:
+    """A file's picture, before it is scaled and turned. Without `field`, the file must hold one only."""
+    if (kind := _kind(path)) == "tiff":
+        from urine_lab.data.tiff import open_tiff
+
+        with open_tiff(path) as tiff:
+            if field is None and len(tiff.fields) > 1:
+                raise ValueError(f"a stack of {len(tiff.fields)} pages; save each page as a file of its own")
+            if raster := tiff.raster(field or 0):
+                return raster
     with Image.open(path) as file:
-        if file.width * file.height > MAX_PIXELS:
-            raise ValueError(f"{file.width}x{file.height} is past the limit of {MAX_PIXELS:,} pixels")
-        if file.mode == "RGB" and "RGB;16" in str(file.tile[:1]):
-            import imagecodecs  # Pillow keeps only the high byte, which leaves a 12-bit photo nearly black
+        file.seek(field or 0)
+        check_pixels(*file.size)
+        # The further frames of a phone's JPEG are previews.
+        if file.format not in ("TIFF", "MPO") and getattr(file, "is_animated", False):
+            raise ValueError("an animation; save each frame as a file of its own")
+        if kind != "deep png":
+            file.load()
+            return file.copy() if kind == "tiff" else file
+        import imagecodecs  # Pillow keeps only the high byte of colours, which leaves a 12-bit photo nearly black
 
-            image = Image.fromarray(_eight_bits(imagecodecs.imread(path)))
-            image.getexif().update({ExifTags.Base.Orientation: file.getexif().get(ExifTags.Base.Orientation, 1)})
-            return upright_rgb(image)
-        return upright_rgb(file)
+        try:
+            values = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
+        except imagecodecs.PngError as error:
+            raise ValueError(f"a damaged PNG file: {error}") from error
+        values, alpha = (values, None) if values.shape[2] % 2 else (values[..., :-1], values[..., -1])
+        return Raster(values, alpha, orientation_of(file))
 
 
-def _eight_bits(values: np.ndarray) -> np.ndarray:
-    """Cameras store 10 to 14 bits in 16, so the brightest pixel sets the depth."""
-    bits = max(8, int(values.max()).bit_length())
-    white = 1 if values.dtype.kind == "f" and values.max() <= 1 else 2 ** (bits + bits % 2) - 1
-    return np.rint(values.clip(0).astype(np.float64) * 255 / white).astype(np.uint8)
+def orientation_of(loaded: Raster | Image.Image) -> int:
+    return loaded.orientation if isinstance(loaded, Raster) else loaded.getexif().get(ExifTags.Base.Orientation, 1)
 
 
-def upright_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "RGB" and ExifTags.Base.Orientation not in image.getexif():
-        image.load()
-        return image
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bits(np.asarray(image)))  # Pillow would clip at 255
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def as_picture(loaded: Raster | Image.Image, depths: Depths | None = None) -> Image.Image:
+    if isinstance(loaded, Image.Image):
+        if not loaded.mode.startswith(("I", "F")):
+            return upright_rgb(loaded)
+        loaded = Raster(np.atleast_3d(np.asarray(loaded)), orientation=orientation_of(loaded))
+    return loaded.picture((depths or Depths()).white_of(loaded))
+
+
+def decode(path: Path, depths: Depths | None = None, field: int | None = None) -> Image.Image:
+    """The upright 8-bit RGB picture in a file. Without `depths`, its bit depth is judged from the file alone."""
+    return as_picture(load(path, field), depths)
 
 
 def why_unreadable(error: Exception) -> str:
     return "not an image" if isinstance(error, Image.UnidentifiedImageError) else str(error)
 
 
-def pixel_digest(image: Image.Image) -> str:
+def pixel_digest(loaded: Raster | Image.Image) -> str:
+    """The same for a picture in any file format, and whatever other photos it comes with."""
+    image = as_picture(loaded, Depths(photo_by_photo=True))
     return digest(hashlib.sha256(image.tobytes()).hexdigest(), image.size)
-
-
-def probe(root: Path, names: Sequence[str], cache: Path) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Each image's `digest` (of its pixels), `width` and `height`; and why the others do not decode."""
-
-    def look(name: str) -> tuple[str, int, int] | str:
-        try:
-            image = decode(root / name)
-        except UNREADABLE as error:
-            return why_unreadable(error)
-        return pixel_digest(image), *image.size
-
-    def write(scratch: Path) -> None:
-        with ThreadPoolExecutor() as threads:
-            scratch.write_text(json.dumps(list(threads.map(look, names))))
-
-    key = digest(DECODING_VERSION, MAX_PIXELS, [file_digest(root / name) for name in names])
-    looked = cached(cache / "images" / f"{key}.json", write, lambda path: json.loads(path.read_text()))
-    broken = {name: found for name, found in zip(names, looked, strict=True) if isinstance(found, str)}
-    sound = {name: found for name, found in zip(names, looked, strict=True) if name not in broken}
-    return pd.DataFrame(list(sound.values()), list(sound), ["digest", "width", "height"]), broken

@@ -12,6 +12,7 @@ from rich.progress import track
 
 from urine_lab.data.source import Source
 from urine_lab.errors import UserError
+from urine_lab.options import option
 from urine_lab.storage import atomic, digest, file_digest
 
 MANIFESTS = Path(__file__).parent / "manifests"
@@ -21,7 +22,7 @@ def locate(source: Source, workdir: Path, cache: Path) -> Path:
     if source.root is not None:
         root = Path(source.root).expanduser()
         if not root.is_dir():
-            raise UserError(f"dataset.root={source.root} is not a folder (looked at {root.absolute()}).")
+            raise UserError(f"{source.root} is not a folder (looked at {root.absolute()}). Check {option('root')}.")
         return root.absolute()
     if source.synthetic:
         return _render(cache, whole_fields=source.format != "folders")

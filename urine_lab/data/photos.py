@@ -12,11 +12,11 @@ import pandas as pd
 from PIL import Image
 
 from urine_lab.data.arrays import cached_bytes
-from urine_lab.data.images import decode
 from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.errors import UserError
+from urine_lab.options import option
 from urine_lab.storage import digest
 
 # A point says where a particle is, not how large. It may reach this many times its class's usual size.
@@ -37,7 +37,7 @@ class Photos(Samples):
 
     @cached_property
     def digest(self) -> str:
-        photos = [self.rows[column].tolist() for column in ("digest", "pixel_size", "group")]
+        photos = [self.rows[column].tolist() for column in ("pixels_key", "pixel_size", "group")]
         objects = [self.objects[column].tolist() for column in ("photo", *CORNERS, "role", "trained", "scored")]
         return digest(photos, objects)
 
@@ -80,13 +80,13 @@ class Photos(Samples):
         ends = np.cumsum([3 * width * height for width, height in sizes])
 
         def read(name: str, size: tuple[int, int]) -> np.ndarray:
-            return resized(decode(self.root / name), size)
+            return resized(self.picture(name), size)
 
         def parts() -> Iterator[np.ndarray]:
             threads = joblib.Parallel(-1, prefer="threads", return_as="generator")
             return threads(map(joblib.delayed(read), self.rows["image"], sizes))
 
-        name = digest(self.rows["digest"].tolist(), sizes)
+        name = digest(self.rows["pixels_key"].tolist(), sizes)
         flat = cached_bytes(cache / "photos" / f"{name}.npy", (int(ends[-1]),), parts)
         return [part.reshape(*size[::-1], 3) for part, size in zip(np.split(flat, ends[:-1]), sizes, strict=True)]
 
@@ -106,9 +106,9 @@ def photos_of(table: Table, source: Source) -> Photos:
             "CSV). Use model=classifier or model=hybrid for crops."
         )
     if not (table.objects["role"] == "object").any():
-        raise UserError(f"{table.root} gives no box to train on. Check dataset.labels and dataset.points.")
+        raise UserError(f"{table.root} gives no box to train on. Check {option('labels')} and {option('points')}.")
     rows = table.images.rename_axis("image").reset_index()
     refuse_some_pixel_sizes(rows)
     objects = table.objects.assign(**label_levels(table.objects["label"], source))
     objects["photo"] = table.images.index.get_indexer(pd.Index(objects.pop("image")))
-    return Photos(table.root, rows, table.level, table.notes, objects)
+    return Photos(table.root, rows, table.level, table.notes, table.depths, objects)

@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from urine_lab.data.sheets import find_sheet, numbers
+from urine_lab.data.notes import Note, refuse
+from urine_lab.data.sheets import numbers, whole_table
 from urine_lab.errors import UserError, some
 
 
-def read_prevalence(given: dict[str, float] | str | None, classes: Sequence[str]) -> dict[str, float] | None:
+def read_prevalence(
+    given: dict[str, float] | str | None, classes: Sequence[str], notes: list[str]
+) -> dict[str, float] | None:
     """A weight for every class, from a mapping or from a sheet's path."""
     if given is None:
         return None
     if isinstance(given, str):
         where = Path(given).expanduser()
-        sheet = find_sheet(where, {"label", "prevalence"}.issubset)
-        if sheet is None:
-            raise UserError(f"{where} has no header with the columns class and prevalence. Add one.")
-        values = numbers(sheet["prevalence"].str.rstrip("% "), where)
-        pairs = list(zip(sheet["label"], values, strict=True))
+        roles = {"label", "prevalence"}
+        pairs: list[tuple[str, float]] = []
+        sheets, accounts = whole_table(where, roles.issubset, "class and prevalence", roles)
+        notes += accounts
+        faults: list[Note] = []
+        for sheet in sheets:
+            pairs += zip(sheet["label"], numbers(sheet, sheet["prevalence"].str.rstrip("% "), faults), strict=True)
+        refuse(faults)
     else:
         pairs = list(given.items())
     weights = {name.casefold(): weight for name, weight in pairs}

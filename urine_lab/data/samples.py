@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 import pandas as pd
+from PIL import Image
 
+from urine_lab.data.depth import Depths
+from urine_lab.data.images import decode
+from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
 from urine_lab.errors import UserError, some
+from urine_lab.options import option
 
 Unit = Literal["crop", "photo"]
 
@@ -22,7 +27,11 @@ class Samples(ABC):
     root: Path
     rows: pd.DataFrame
     level: str
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
+    depths: Depths
+
+    def picture(self, image: str) -> Image.Image:
+        return decode(self.root / image, self.depths)
 
     @property
     @abstractmethod
@@ -50,7 +59,7 @@ class Samples(ABC):
 def refuse_some_pixel_sizes(rows: pd.DataFrame, other_fix: str = "") -> None:
     if 0 < rows["pixel_size"].count() < len(rows):
         raise UserError(
-            f"dataset.metadata gives no pixel size for {some(rows['image'][rows['pixel_size'].isna()].unique())}, "
+            f"{option('metadata')} gives no pixel size for {some(rows['image'][rows['pixel_size'].isna()].unique())}, "
             f"but does for others. Give it for all or for none{other_fix}."
         )
 

@@ -4,9 +4,11 @@ import re
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import NonNegativeFloat, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
 
+from urine_lab.data.columns import checked_roles
 from urine_lab.errors import UserError
+from urine_lab.options import option
 from urine_lab.settings import CONF, Settings
 
 
@@ -14,6 +16,9 @@ class Source(Settings):
     name: str
     root: str | None
     format: str
+    columns: dict[str, str | None] | None = None
+    background_photos: bool = True
+    bit_depth: int | None = Field(None, ge=8, le=32)
     obtain: str | None
     download_url: str | None
     caveat: str | None
@@ -22,6 +27,7 @@ class Source(Settings):
     group_pattern: str | None
     unmatched_group: str | None
     independent: bool
+    group_folder: PositiveInt | None = None
     same_group: tuple[tuple[str, ...], ...]
     group_level: str | None
 
@@ -42,7 +48,9 @@ class Source(Settings):
             return cls.model_validate(yaml.safe_load((CONF / "dataset/custom.yaml").read_text()) | settings)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise UserError(f"dataset.{problem['loc'][0]} is wrong: {problem['msg']}.") from error
+            raise UserError(
+                f"{option(str(problem['loc'][0]))} is wrong: {problem['msg'].removeprefix('Value error, ')}."
+            ) from error
 
     @property
     def synthetic(self) -> bool:
@@ -61,6 +69,11 @@ class Source(Settings):
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return pattern
+
+    @field_validator("columns")
+    @classmethod
+    def _known_roles(cls, columns: dict[str, str | None] | None) -> dict[str, str | None] | None:
+        return checked_roles(columns)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

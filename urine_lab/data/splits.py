@@ -196,7 +196,9 @@ def _official(
         raise UserError("split=official needs data with a train and a test partition. Use split=repeated.")
     if UNUSED in assignment:
         homeless = rows["image"][assignment == UNUSED].unique()
-        raise UserError(f"split=official: {some(homeless)} are in no partition. Put them in one.")
+        raise UserError(
+            f"split=official: {some(homeless)} are in no partition, or in both train and test. Put each in one."
+        )
     return assignment if VAL in assignment else _carve_validation(assignment, units, labels, shares, rng)
 
 

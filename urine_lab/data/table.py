@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.data.depth import Depths
 from urine_lab.data.notes import Note
 
 CORNERS = ["xmin", "ymin", "xmax", "ymax"]
@@ -15,8 +16,8 @@ PARTITIONS = ("train", "val", "test")
 class Table:
     """Images, the objects in them, and the groups that they belong to.
 
-    `images` is indexed by the path below `root`, and has `digest`, `width`, `height`, the columns of `assign_groups`,
-    `partition` (the publisher's, or ""), `site` and `pixel_size` (micrometres, or NaN).
+    `images` is indexed by the path below `root`, and has `digest`, `pixels_key`, `width`, `height`, the columns of
+    `assign_groups`, `partition` (the publisher's, or ""), `site` and `pixel_size` (micrometres, or NaN).
     `objects` has `image`, `label`, the corners in pixels, and `role`: "object", "point" (the class is known,
     the extent is not) or "ignore" (neither an object nor background).
     """
@@ -28,3 +29,4 @@ class Table:
     level: str  # what a group is: patient, specimen, photo...
     notes: tuple[Note, ...]
     repeats: list[tuple[str, ...]]  # the images of each field that was photographed more than once
+    depths: Depths

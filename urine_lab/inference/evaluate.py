@@ -1,22 +1,26 @@
 """Scoring a frozen model on other labelled data."""
 
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from urine_lab.data.file_index import comparable
+from urine_lab.data.groups import PHOTO
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.model import Model
 from urine_lab.inference.pages import cautions_of, evaluation_page
-from urine_lab.inference.verdicts import CropVerdicts, PhotoVerdicts
+from urine_lab.inference.verdicts import CropVerdicts, PhotoVerdicts, Verdicts
+from urine_lab.options import named_as_flags
+from urine_lab.outputs import Output
 from urine_lab.reports.statistics import over_resamples
-from urine_lab.storage import claim_output, digest, write_text
+from urine_lab.storage import write_text
 from urine_lab.tables import write_csv
 
 
@@ -24,74 +28,91 @@ from urine_lab.tables import write_csv
 class Evaluation:
     metrics: pd.DataFrame  # for all the data, then for each site
     per_class: pd.DataFrame
+    per_site: pd.DataFrame  # each class at each site; empty with one site
     specimens: pd.DataFrame
     confusion: pd.DataFrame
     level: str  # what the intervals resample
     notes: list[str]
     cautions: list[str]
+    inputs: list[str]  # the layout, files and columns that were used and ignored
 
 
+@named_as_flags()
 def evaluate(
     model: Model | str | Path,
     data: str | Path,
     out: str | Path,
     *,
     metadata: str | Path | None = None,
-    group_pattern: str | None = None,
-    unmatched_group: str | None = None,
-    independent: bool = False,
-    labels: Mapping[str, str | None] | None = None,
-    points: Mapping[str, str] | None = None,
     pixel_size: float | None = None,
     other_patients: bool = False,
+    **data_options: Any,
 ) -> Evaluation:
     """Write the tables and `report.html` into `out`. docs/prediction.md has the options."""
-    out, model = Path(out), model if isinstance(model, Model) else Model(model)
-    settings = {"group_pattern": group_pattern, "independent": independent, "labels": labels, "points": points}
-    source = Source.custom(
-        root=str(data), metadata=metadata and str(metadata), unmatched_group=unmatched_group, **settings
-    )
-    claim_output(out, "metrics.csv")
+    output, model = Output(Path(out), "evaluate"), model if isinstance(model, Model) else Model(model)
+    source = Source.custom(root=str(data), metadata=metadata and str(metadata), **data_options)
+    _refuse_unknown_targets(source, model)
     with tempfile.TemporaryDirectory() as cache:
-        table = load_table(source, out, Path(cache))
-    if pixel_size:
-        table.images["pixel_size"] = table.images["pixel_size"].fillna(pixel_size)
+        table = load_table(source, Path(cache), Path(cache), pixel_size=pixel_size)
+    table = replace(table, depths=model.bundle.depths(table.depths))
 
-    notes: list[str] = list(table.notes)
+    notes: list[str] = [note for note in table.notes if note.kind]
     table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)
     verdicts = (PhotoVerdicts if model.detects else CropVerdicts)(model, table, source)
-    photos, classes = verdicts.photos, model.classes
+    photos = verdicts.photos
 
-    def with_intervals(where: np.ndarray) -> tuple[dict[str, object], pd.DataFrame]:
-        """The overall figures of these photos, and those of each class."""
-        groups = photos["group"][where].nunique()
-        figures, by_class, resampled = verdicts.score(where)
-        means = np.ma.masked_invalid(resampled).mean(axis=1).filled(np.nan)
-        spans = [_interval(row, groups) for row in (means, *resampled.T)]
-        (first, value), *others = figures.items()
-        overall = {"images": int(where.sum()), "groups": groups, first: value, "low": spans[0][0], "high": spans[0][1]}
-        by_class = by_class.set_axis(pd.Index(classes, name="class"))
-        by_class.insert(1, "high", [high for _, high in spans[1:]])
-        by_class.insert(1, "low", [low for low, _ in spans[1:]])
-        return overall | dict(others), by_class
-
-    everything, per_class = with_intervals(np.ones(len(photos), dtype=bool))
-    sites = sorted(photos["site"].unique()) if photos["site"].nunique() > 1 else []
-    by_site = [{"site": site or "(none)"} | with_intervals((photos["site"] == site).to_numpy())[0] for site in sites]
+    everything, per_class = _with_intervals(verdicts, np.ones(len(photos), dtype=bool))
+    by_site, per_site = _by_site(verdicts, notes) if photos["site"].nunique() > 1 else ([], pd.DataFrame())
     result = Evaluation(
         metrics=pd.DataFrame([{"site": "(all)"} | everything, *by_site]),
         per_class=per_class.reset_index(),
+        per_site=per_site,
         specimens=verdicts.by_specimen(),
         confusion=verdicts.confusion(),
         level=table.level,
         notes=notes,
         cautions=cautions_of(model, photos["pixel_size"]),
+        inputs=[note for note in table.notes if not note.kind],
     )
-    for name in ("metrics", "per_class", "specimens", "confusion"):
-        write_csv(getattr(result, name), out / f"{name}.csv")
-    write_csv(verdicts.predictions(), out / "predictions.csv")
-    write_text(out / "report.html", evaluation_page(result, str(data)))
+    with output.writing() as folder:
+        for name in ("metrics", "per_class", "specimens", "confusion", *(["per_site"] if by_site else [])):
+            write_csv(getattr(result, name), folder / f"{name}.csv")
+        write_csv(verdicts.predictions(), folder / "predictions.csv")
+        write_text(folder / "report.html", evaluation_page(result, str(data)))
     return result
+
+
+def _with_intervals(
+    verdicts: Verdicts, where: np.ndarray, averaged: np.ndarray | None = None
+) -> tuple[dict[str, object], pd.DataFrame]:
+    """The overall figures of these photos, as means over some classes or all, and the figures of each class."""
+    averaged = np.ones(len(verdicts.classes), dtype=bool) if averaged is None else averaged
+    groups = verdicts.photos["group"][where].nunique()
+    figures, by_class, resampled = verdicts.score(where, averaged)
+    means = np.ma.masked_invalid(np.where(averaged, resampled, np.nan)).mean(axis=1).filled(np.nan)
+    spans = [_interval(row, groups) for row in (means, *resampled.T)]
+    (first, value), *others = figures.items()
+    overall = {"images": int(where.sum()), "groups": groups, first: value, "low": spans[0][0], "high": spans[0][1]}
+    by_class = by_class.set_axis(verdicts.classes.rename("class"))
+    by_class.insert(1, "high", [high for _, high in spans[1:]])
+    by_class.insert(1, "low", [low for low, _ in spans[1:]])
+    return overall | dict(others) | {"classes": int(((by_class["support"] > 0) & averaged).sum())}, by_class
+
+
+def _by_site(verdicts: Verdicts, notes: list[str]) -> tuple[list[dict[str, object]], pd.DataFrame]:
+    """Means over different classes cannot be compared, so each site's is over those that every site has."""
+    sites = verdicts.photos["site"].replace("", "(none)")
+    present = pd.crosstab(sites[verdicts.truths["photo"]].array, verdicts.truths["label"].array) > 0
+    shared = present.all().reindex(range(len(verdicts.classes)), fill_value=False).to_numpy()
+    if not present.all(axis=None):
+        listed = some(verdicts.classes[shared], 30) or "none"
+        notes.append(
+            f"Each site's means cover only the classes that every site has ({listed}), "
+            "so that sites can be compared. per_site.csv has every class."
+        )
+    scored = {site: _with_intervals(verdicts, (sites == site).to_numpy(), shared) for site in sorted(sites.unique())}
+    per_site = pd.concat({site: by_class for site, (_, by_class) in scored.items()}, names=["site"]).reset_index()
+    return [{"site": site} | overall for site, (overall, _) in scored.items()], per_site
 
 
 def _interval(resampled: np.ndarray, groups: int) -> tuple[float, float]:
@@ -103,12 +124,18 @@ def _interval(resampled: np.ndarray, groups: int) -> tuple[float, float]:
 
 def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) -> Table:
     """Without any group that has an image, or an id, which the model was trained on."""
-    images, manifests = table.images, [bundle.manifest for bundle in model.bundles]
-    same_pixels = images["digest"].isin([name for manifest in manifests for name in manifest.trained_images])
-    known = [name for manifest in manifests for name in manifest.trained_groups]
-    same_id = images[["group", "own_id"]].map(digest).isin(known).any(axis=1)
+    images = table.images
+    same_pixels = images["digest"].isin([name for bundle in model.bundles for name in bundle.manifest.trained_images])
+    by_id = pd.Series(False, images.index)
     # Where each photo is its own group, its id is only a file name.
-    by_id = same_id & (not other_patients and table.level != "photo")
+    for bundle in model.bundles if not other_patients and table.level != PHOTO else []:
+        for column in ("group", "own_id"):
+            if (known := bundle.knows_ids(images[column])) is None:
+                raise UserError(
+                    f"{bundle.folder} holds no ids of patients, so those that it was trained on cannot be left out. "
+                    "Give the folder of its study instead. If these are other patients, add --other-patients."
+                )
+            by_id |= known
     seen = images["group"].isin(images["group"][same_pixels | by_id])
     if seen.any():
         groups = images["group"][seen].unique()
@@ -122,12 +149,29 @@ def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) 
     return replace(table, images=images[~seen], objects=table.objects[table.objects["image"].isin(images.index[~seen])])
 
 
+def _known_labels(model: Model) -> dict[str, str]:
+    """The class that the model reports for each label that it knows."""
+    known = {comparable(fine): name for bundle in model.bundles for fine, name in bundle.manifest.scored_as.items()}
+    return {key: name for key, name in known.items() if name in model.classes} | {
+        comparable(name): name for name in model.classes
+    }
+
+
+def _refuse_unknown_targets(source: Source, model: Model) -> None:
+    """A mistyped class would go unscored, which lifts the mean if it is a hard one."""
+    for flag, mapping in (("--labels", source.labels), ("--points", source.points)):
+        for theirs, ours in (mapping or {}).items():
+            if ours and comparable(ours) not in _known_labels(model):
+                raise UserError(
+                    f"{flag} {theirs}={ours}: the model has no class '{ours}'. Its classes are "
+                    f"{some(model.classes, 30)}. To ignore the objects, write --labels {theirs}="
+                )
+
+
 def _in_the_models_terms(table: Table, model: Model, notes: list[str]) -> Table:
     """With the labels as the model spells and reports them. Those that it never saw are ignored."""
-    known = {fine.casefold(): name for bundle in model.bundles for fine, name in bundle.manifest.scored_as.items()}
-    known = {key: name for key, name in known.items() if name in model.classes}
     objects = table.objects.copy()
-    labels = objects["label"].str.casefold().map(known | {name.casefold(): name for name in model.classes})
+    labels = objects["label"].map(comparable).map(_known_labels(model))
     strange = objects["label"][labels.isna() & (objects["role"] != "ignore")].value_counts().sort_index()
     objects["label"], objects["role"] = (
         labels.fillna(objects["label"]),

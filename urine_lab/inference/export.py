@@ -1,13 +1,12 @@
 """Writing a bundle whose networks are ONNX files."""
 
 import logging
-import shutil
 import warnings
 from pathlib import Path
 
 import torch
 
-from urine_lab.bundle import Bundle, task_of
+from urine_lab.bundle import Bundle, copy_for_sharing, task_of
 from urine_lab.errors import UserError
 from urine_lab.models.weights import WEIGHTS_FILE
 from urine_lab.records import MANIFEST_FILE
@@ -22,7 +21,8 @@ def export(model: str | Path, out: str | Path) -> None:
         raise UserError(f"{out} is not empty. Give a new folder for --out.")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with atomic(out.absolute()) as scratch, warnings.catch_warnings(action="ignore"):
-        shutil.copytree(bundle.folder, scratch, ignore=shutil.ignore_patterns(WEIGHTS_FILE))
+        manifest = copy_for_sharing(bundle.folder, scratch)
+        (scratch / WEIGHTS_FILE).unlink()
         for name, graph in task_of(bundle.manifest).graphs(bundle.folder, len(bundle.manifest.scored_as)).items():
             try:
                 program = torch.onnx.export(
@@ -42,4 +42,4 @@ def export(model: str | Path, out: str | Path) -> None:
             for node in program.model.graph.all_nodes():
                 node.metadata_props.clear()
             program.save(scratch / f"{name}.onnx", external_data=False)
-        bundle.manifest.model_copy(update={"exported": True}).write(scratch / MANIFEST_FILE)
+        manifest.model_copy(update={"exported": True}).write(scratch / MANIFEST_FILE)

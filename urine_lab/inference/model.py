@@ -37,6 +37,24 @@ class Model:
                 raise UserError(f"--relabel {relabel}: the detector's classes are {some(self.classes, 30)}.")
             self.classes = sorted({*self.classes} - {*self._renamed} | {*self.classifier.classes})
 
+    def validated(self) -> pd.DataFrame | None:
+        """Each class's `recall` and `precision` on validation data, with NaN where it had no objects there.
+
+        A renamed class has the product of the detector's figure and the classifier's. None if the bundles do not say.
+        """
+        tables = []
+        for bundle in self.bundles:
+            if bundle.manifest.validated is None:
+                return None
+            rows = {name: dict(own) for name, own in bundle.manifest.validated.items()}
+            tables.append(pd.DataFrame.from_dict(rows, "index", float, ["recall", "precision", "support"]))
+        table = tables[0]
+        if self.classifier:
+            boxes = table[table.index.isin(self._renamed)]
+            found = boxes.mul(boxes["support"], axis=0).sum(min_count=1) / boxes["support"].sum(min_count=1)
+            table = table.drop(boxes.index).combine_first(tables[1] * found)
+        return table.reindex(self.classes)[["recall", "precision"]]
+
     def look_at(self, image: Image.Image, pixel_size: float | None, path: str) -> pd.DataFrame:
         """The particles in a detector's field, or the one in a classifier's crop."""
         if self.detects:

@@ -1,10 +1,11 @@
 """The pages that `predict` and `evaluate` write."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+from PIL import Image
 
-from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
 from urine_lab.inference.model import Model
 from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
@@ -28,18 +29,22 @@ def cautions_of(model: Model, pixel_sizes: pd.Series) -> list[str]:
 
 
 def prediction_page(
-    result: Any, paths: pd.Series, overlays: dict[str, pd.DataFrame], sample: pd.DataFrame, classes: list[str]
+    result: Any,
+    picture: Callable[[str], Image.Image],
+    overlays: dict[str, pd.DataFrame],
+    sample: pd.DataFrame,
+    classes: list[str],
 ) -> str:
     def drawn(name: str, particles: pd.DataFrame) -> dict[str, Any]:
         marks = [
             Mark(corners, _COLOURS[classes.index(label) % len(_COLOURS)], label + "?" * bool(flag))
             for label, flag, *corners in particles[["label", "flag", *CORNERS]].itertuples(index=False)
         ]
-        return {"image": name, "uri": overlay(decode(paths[name]), marks), "count": len(marks)}
+        return {"image": name, "uri": overlay(picture(name), marks), "count": len(marks)}
 
     gallery = []
     for name, rows in sample.groupby("image"):
-        photo = decode(paths[name])
+        photo = picture(name)
         for row in rows.to_dict("records"):
             box = [row[corner] for corner in CORNERS] if CORNERS[0] in row else None
             gallery.append(row | {"uri": thumbnail(photo, box, margin=0.25)})
@@ -53,6 +58,6 @@ def prediction_page(
 
 
 def evaluation_page(result: Any, data: str) -> str:
-    names = ("metrics", "per_class", "confusion", "specimens")
+    names = ("metrics", "per_class", "per_site", "confusion", "specimens")
     tables = {name: readable(getattr(result, name).head(MOST_ROWS)) for name in names}
     return render("evaluation.html.j2", result=result, data=data, tables=tables)

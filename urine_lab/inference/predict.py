@@ -1,22 +1,28 @@
 """From new photos to their particles, and each specimen's counts."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from PIL import Image
 
 from urine_lab.data.images import UNREADABLE, decode, why_unreadable
+from urine_lab.data.readers.prelabels import write_prelabels
+from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError, counted, some
-from urine_lab.inference.inputs import describe_photos, list_photos
+from urine_lab.inference.grades import WITHHELD, Grades
+from urine_lab.inference.inputs import gather
 from urine_lab.inference.model import Model, WholeFieldError
 from urine_lab.inference.pages import cautions_of, prediction_page
-from urine_lab.inference.specimens import Grades, fields_in, summarise_crops, summarise_fields
-from urine_lab.inference.voc_files import write_voc
-from urine_lab.storage import atomic, claim_output, write_text
+from urine_lab.inference.specimens import fields_in, summarise_crops, summarise_fields
+from urine_lab.options import named_as_flags
+from urine_lab.outputs import Output
+from urine_lab.storage import write_text
 from urine_lab.tables import as_csv, write_csv
 from urine_lab.threads import on_all_cores
 
@@ -25,6 +31,8 @@ PART, GALLERY = 200, 16
 OVERLAYS = 12
 FIRST = 5
 _WHOLE_FIELD = "a whole field, not a crop"
+
+Picture = Callable[[str], Image.Image]  # from a photo's name
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,16 @@ class Prediction:
     flagged: int
     unreadable: dict[str, str]  # with the cause
     cautions: list[str]
+    inputs: list[str]  # the files and columns that were used and ignored
+
+
+@dataclass
+class _Tally:
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    counts: dict[str, Counter[str]] = field(default_factory=dict)
+    flagged: int = 0
+    overlays: dict[str, pd.DataFrame] = field(default_factory=dict)
+    gallery: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 class _Seen(NamedTuple):
@@ -43,6 +61,7 @@ class _Seen(NamedTuple):
     particles: pd.DataFrame
 
 
+@named_as_flags()
 def predict(
     model: Model | str | Path,
     images: str | Path | Sequence[str | Path],
@@ -50,57 +69,98 @@ def predict(
     *,
     metadata: str | Path | None = None,
     group_pattern: str | None = None,
+    columns: Mapping[str, str | None] | None = None,
     pixel_size: float | None = None,
+    bit_depth: int | None = None,
     field_number: float | None = None,
     grades: str | Path | None = None,
     voc: bool = False,
 ) -> Prediction:
     """Write `particles.csv`, `specimens.csv` and `report.html` into `out`. docs/prediction.md has the options."""
     out, given = Path(out), [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
-    paths, passed_over = list_photos(given)
-    photos = describe_photos(paths, Path(metadata) if metadata else None, group_pattern, pixel_size)
-    model = model if isinstance(model, Model) else Model(model)
+    output = Output(out, "predict")
+    columns = Source.custom(columns=columns).columns
+    inputs = gather(given, Path(metadata) if metadata else None, group_pattern, columns, pixel_size)
+    model, photos = model if isinstance(model, Model) else Model(model), inputs.photos
     scale = Grades(Path(grades), model.classes) if grades else None
     _check(model, photos, out, field_number, scale, voc)
-    claim_output(out, "particles.csv")
+    depths = model.bundle.depths(inputs.depths(bit_depth))
 
-    unreadable: dict[str, str] = {}
-    overlays: dict[str, pd.DataFrame] = {}
-    sizes, counts, gallery, flagged = {}, {}, [], 0
-    with atomic(out / "particles.csv") as scratch, scratch.open("w", encoding="utf-8") as file:
-        for part in _in_parts(model, photos, unreadable):
+    def picture(name: str) -> Image.Image:
+        return decode(photos["path"][name], depths, photos["page"][name])
+
+    with output.writing() as folder:
+        seen = _write_particles(model, photos, picture, inputs.unreadable, folder, voc)
+        read = photos.loc[list(seen.sizes)]
+        table = pd.DataFrame(list(seen.counts.values()), read.index, model.classes).fillna(0).astype(int)
+        if model.detects:
+            areas = read["pixel_size"] ** 2 * [width * height for width, height in seen.sizes.values()]
+            fields = fields_in(areas, field_number) if field_number else None
+            specimens = summarise_fields(table, read["specimen"], fields)
+        else:
+            specimens = summarise_crops(table, read["specimen"])
+        cautions = cautions_of(model, read["pixel_size"])
+        specimens = _graded(specimens, model.validated(), scale, cautions)
+        write_csv(specimens, folder / "specimens.csv")
+
+        notes = [*inputs.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
+        result = Prediction(
+            specimens,
+            photos=len(read),
+            particles=int(table.sum(axis=None)),
+            flagged=seen.flagged,
+            unreadable=inputs.unreadable,
+            cautions=[*cautions, *(note for note in notes if note.kind)],
+            inputs=[note for note in notes if not note.kind],
+        )
+        write_text(folder / "report.html", prediction_page(result, picture, seen.overlays, seen.gallery, model.classes))
+    return result
+
+
+def _write_particles(
+    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str], folder: Path, voc: bool
+) -> _Tally:
+    seen = _Tally()
+    with (folder / "particles.csv").open("w", encoding="utf-8") as file:
+        for part in _in_parts(model, photos, picture, unreadable):
             for name, size, particles in part:
-                sizes[name], counts[name] = size, Counter(particles["label"])
+                seen.sizes[name], seen.counts[name] = size, Counter(particles["label"])
                 if voc:
-                    write_voc((out / "voc" / name).with_suffix(".xml"), photos["path"][name], size, particles)
-                if model.detects and len(particles) and len(overlays) < OVERLAYS:
-                    overlays[name] = particles
+                    write_prelabels((folder / "voc" / name).with_suffix(".xml"), photos["path"][name], size, particles)
+                if model.detects and len(particles) and len(seen.overlays) < OVERLAYS:
+                    seen.overlays[name] = particles
             rows = pd.concat({name: particles for name, _, particles in part}, names=["image"]).reset_index("image")
             rows.insert(1, "specimen", photos["specimen"][rows["image"]].array)
             file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
-            flagged += (rows["flag"] != "").sum()
+            seen.flagged += int((rows["flag"] != "").sum())
             # A fair sample, however many photos there are: those with the lowest hashes.
-            gallery.append(rows.assign(lot=pd.util.hash_pandas_object(rows, index=False).array))
-            drawn = pd.concat(gallery, ignore_index=True).sort_values("lot")
-            gallery = [drawn.groupby([drawn["label"], drawn["flag"] != ""]).head(GALLERY)]
-        if not sizes:
-            raise UserError(f"Cannot read {some(f'{name} ({why})' for name, why in unreadable.items())}.")
+            rows = rows.assign(lot=pd.util.hash_pandas_object(rows, index=False).array)
+            drawn = pd.concat([seen.gallery, rows] if len(seen.gallery) else [rows], ignore_index=True).sort_values(
+                "lot"
+            )
+            seen.gallery = drawn.groupby([drawn["label"], drawn["flag"] != ""]).head(GALLERY)
+    if not seen.sizes:
+        raise UserError(f"Cannot read {some(f'{name} ({why})' for name, why in unreadable.items())}.")
+    return seen
 
-    read = photos.loc[list(sizes)]
-    table = pd.DataFrame(list(counts.values()), read.index, model.classes).fillna(0).astype(int)
-    if model.detects:
-        areas = read["pixel_size"] ** 2 * [width * height for width, height in sizes.values()]
-        specimens = summarise_fields(table, read["specimen"], fields_in(areas, field_number) if field_number else None)
-    else:
-        specimens = summarise_crops(table, read["specimen"])
+
+def _graded(
+    specimens: pd.DataFrame, validated: pd.DataFrame | None, scale: Grades | None, cautions: list[str]
+) -> pd.DataFrame:
+    """With the grades, and with how far the model can be trusted on each class."""
     if scale:
         specimens["grade"] = scale.of(specimens)
-    write_csv(specimens, out / "specimens.csv")
-
-    cautions = [*cautions_of(model, read["pixel_size"]), *passed_over]
-    result = Prediction(specimens, len(read), int(table.sum(axis=None)), int(flagged), unreadable, cautions)
-    write_text(out / "report.html", prediction_page(result, photos["path"], overlays, gallery[0], model.classes))
-    return result
+        if validated is None:
+            cautions.append(
+                "This bundle does not say how well it finds each class, so no grade could be checked against that. "
+                "Give its study's folder, or export it again."
+            )
+        for label, reason in ({} if validated is None else scale.unsupported(validated)).items():
+            specimens.loc[specimens["label"] == label, "grade"] = WITHHELD
+            cautions.append(f"The grades of {label} are withheld: {reason}.")
+    for figure in ("recall", "precision"):
+        specimens[f"val_{figure}"] = float("nan") if validated is None else specimens["label"].map(validated[figure])
+    return specimens
 
 
 def _check(
@@ -112,17 +172,23 @@ def _check(
         raise UserError(f"--field-number needs the pixel size of {some(lacking)}. Give --pixel-size or --metadata.")
     if grades and grades.by == "per_hpf" and not field_number:
         raise UserError("These grades are per high-power field, which needs --field-number and the pixel size.")
-    if voc and (out / "voc").exists():
+    if voc and len(stacks := photos["path"][photos["page"].notna()].unique()):
+        raise UserError(
+            f"--voc writes a file for each photo, and {some(stacks)} has several pages. Save each by itself."
+        )
+    if voc and os.path.lexists(out / "voc"):
         raise UserError(f"{out / 'voc'} exists, and may hold your corrections. Move it, or give another --out.")
     if voc and len(alike := photos.index[photos.index.str.replace(r"\.\w+$", "", regex=True).duplicated(keep=False)]):
         raise UserError(f"--voc would give {some(alike)} the same file. Rename one.")
 
 
-def _in_parts(model: Model, photos: pd.DataFrame, unreadable: dict[str, str]) -> Iterator[list[_Seen]]:
+def _in_parts(
+    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str]
+) -> Iterator[list[_Seen]]:
     def look(row: tuple[str, Path, float]) -> _Seen | None:
         name, path, pixel_size = row
         try:
-            photo = decode(path)
+            photo = picture(name)
         except UNREADABLE as error:
             unreadable[name] = why_unreadable(error)
             return None

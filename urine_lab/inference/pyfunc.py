@@ -1,12 +1,10 @@
 """What `mlflow.pyfunc.load_model` makes of a bundle. Each bundle's MLmodel file names this module."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from urine_lab.data.images import decode
 from urine_lab.inference.model import Model
 
 
@@ -17,7 +15,7 @@ class _Served:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """From paths of images, as a list or a column `image`, to a row for each particle."""
         paths = np.ravel(model_input["image"] if isinstance(model_input, pd.DataFrame | dict) else model_input)
-        found = [self.model.look_at(decode(Path(path)), None, str(path)) for path in paths]
+        found = [self.model.look_at(*self.model.bundle.open(str(path), None), str(path)) for path in paths]
         return pd.concat(found, keys=list(map(str, paths)), names=["image"]).reset_index("image").reset_index(drop=True)
 
 

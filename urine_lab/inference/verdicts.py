@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from urine_lab.data.images import decode
 from urine_lab.data.photos import photos_of
@@ -20,16 +21,24 @@ class Verdicts(ABC):
     photos: pd.DataFrame  # with `image`, `group`, `specimen`, `site` and `pixel_size`
 
     def __init__(self, model: Model, table: Table) -> None:
-        self.classes, self.root = pd.Index(model.classes), table.root
+        self.classes, self._table = pd.Index(model.classes), table
+
+    @property
+    def truths(self) -> pd.DataFrame:
+        """The `photo` and `label` of each labelled particle."""
+        return self._counted()[0]
+
+    def picture(self, photo: int) -> Image.Image:
+        return decode(self._table.root / self.photos["image"][photo], self._table.depths)
 
     def pixel_size(self, photo: int) -> float | None:
         return None if pd.isna(size := self.photos["pixel_size"][photo]) else size
 
     @abstractmethod
-    def score(self, where: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
+    def score(self, where: np.ndarray, averaged: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
         """For some photos: the overall figures, those of each class, and the first of those on resamples of the groups.
 
-        The first overall figure is the mean of the first figure of the classes.
+        The first overall figure is the mean of the first figure of the classes that are `averaged`.
         """
 
     @abstractmethod
@@ -63,7 +72,7 @@ class CropVerdicts(Verdicts):
 
         def look(entry: tuple[int, pd.DataFrame]) -> pd.DataFrame:
             photo, own = entry
-            picture, size = decode(self.root / self.photos["image"][photo]), self.pixel_size(photo)
+            picture, size = self.picture(photo), self.pixel_size(photo)
             if table.boxed:
                 named = name_particles(model.bundle, picture, own[CORNERS].to_numpy(), size)
             else:
@@ -74,15 +83,15 @@ class CropVerdicts(Verdicts):
         self.rows = objects.join(pd.concat(on_all_cores(look, entries, counted(len(entries), "image"))))
         self.truth, self.guesses = (self.classes.get_indexer(pd.Index(self.rows[c])) for c in ("label", "predicted"))
 
-    def score(self, where: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
+    def score(self, where: np.ndarray, averaged: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
         own = where[self.rows["photo"]]
         truth, right = self.truth[own], (self.truth == self.guesses)[own]
         table = classification.per_class(truth, np.eye(len(self.classes))[self.guesses[own]])
         flagged = (self.rows["flag"] != "").to_numpy()[own]
         figures = {
-            "balanced_accuracy": table["recall"].mean(),
+            "balanced_accuracy": table["recall"][averaged].mean(),
             "accuracy": right.mean(),
-            "macro_f1": table["f1"].mean(),
+            "macro_f1": table["f1"][averaged].mean(),
             "flagged": flagged.mean(),
             "accuracy_unflagged": pd.Series(right[~flagged]).mean(),
         }
@@ -110,7 +119,7 @@ class PhotoVerdicts(Verdicts):
         self.photos = data.rows
 
         def look(photo: int) -> pd.DataFrame:
-            picture = decode(self.root / self.photos["image"][photo])
+            picture = self.picture(photo)
             return model.find(picture, self.pixel_size(photo), doubtful=True).assign(photo=photo)
 
         every = np.arange(len(self.photos))
@@ -122,16 +131,16 @@ class PhotoVerdicts(Verdicts):
         found, regions = (frame[where[frame["photo"]]] for frame in (self.found, self.regions))
         return detection.Detections.of(found, regions, self.classes, int(where.sum()))
 
-    def score(self, where: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
+    def score(self, where: np.ndarray, averaged: np.ndarray) -> tuple[dict[str, float], pd.DataFrame, np.ndarray]:
         scored = self.all if where.all() else self._detections(where)
         table, outcomes = scored.per_class(None).drop(columns="threshold"), scored.outcomes()
         groups = pd.factorize(self.photos["group"].where(where))[0]
         outcomes = outcomes[outcomes["outcome"] != "ignored"].rename(columns={"label": "class"})
         resampled = bootstrap_precisions(outcomes, groups[outcomes["photo"]], groups.max() + 1, len(self.classes))
-        return detection.overall(table), table, resampled
+        return detection.overall(table[averaged]) | {"count_error": table["count_error"].sum()}, table, resampled
 
     def predictions(self) -> pd.DataFrame:
-        rows = self.all.outcomes().sort_values("photo", kind="stable")
+        rows = self.all.outcomes(kept_only=True).sort_values("photo", kind="stable")
         images = self.photos["image"].to_numpy()[rows.pop("photo")]
         return rows.assign(label=self.classes[rows["label"]]).set_axis(pd.Index(images, name="image")).reset_index()
 

@@ -188,13 +188,16 @@ class Detections:
         counts[:background, background] = self.support - counts[:background].sum(axis=1)
         return counts
 
-    def outcomes(self) -> pd.DataFrame:
+    def outcomes(self, *, kept_only: bool = False) -> pd.DataFrame:
         """Each detection as a `hit`, `false` or `ignored` at IoU 0.5, then each object that none found as `missed`."""
-        partners = self.partners[0]
+        shown = self._kept(None) if kept_only else np.ones(len(self.found), dtype=bool)
+        partners = self.partners[0][shown]
         outcomes = np.select([partners == FALSE, partners == IGNORED], ["false", "ignored"], "hit")
         missed = self.objects[~np.isin(np.arange(len(self.objects)), partners)]
         columns = ["photo", "label", "score", *CORNERS, "outcome"]
-        return pd.concat([self.found.assign(outcome=outcomes), missed.assign(score=0.0, outcome="missed")])[columns]
+        return pd.concat([self.found[shown].assign(outcome=outcomes), missed.assign(score=0.0, outcome="missed")])[
+            columns
+        ]
 
 
 def overall(per_class: pd.DataFrame) -> dict[str, float]:

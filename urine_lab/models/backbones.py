@@ -57,6 +57,13 @@ def _strides(name: str, **sizing: Any) -> list[int]:
     return [stage["reduction"] for stage in stages.info]
 
 
+def _side_of_map(output: object) -> int:
+    """Of one image's feature map, with its channels first or last. 0 for anything else, such as windows of tokens."""
+    if isinstance(output, torch.Tensor) and output.ndim == 4 and len(output) == 1:
+        return output.shape[2] if output.shape[2] in (output.shape[1], output.shape[3]) else 0
+    return 0
+
+
 class Backbone(Settings):
     backbone: str
     pretrained: bool
@@ -166,13 +173,16 @@ class Backbone(Settings):
         return nn.Sequential(Normalise(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD), network)
 
     def freeze(self, network: nn.Module, stride: int) -> None:
-        """Stop training every layer up to the last one that works at this stride or a finer one."""
+        """Stop training the layers that come before the first feature map which is coarser than this stride."""
         visited: list[nn.Module] = []
+        coarse = False
 
         def visit(layer: nn.Module, _: object, output: object) -> None:
+            nonlocal coarse
             visited.append(layer)
-            if isinstance(output, torch.Tensor) and output.ndim == 4 and output.shape[2] >= self.size // stride:
-                for earlier in visited:
+            if not coarse and (side := _side_of_map(output)) > 1:
+                coarse = side < self.size // stride
+                for earlier in [] if coarse else visited:
                     for parameter in earlier.parameters(recurse=False):
                         parameter.requires_grad = False
 

@@ -1,12 +1,25 @@
 """Writing and printing a study's report, from its folder alone."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
 
 from urine_lab.errors import UserError
-from urine_lab.records import MANIFEST_FILE, STUDY_FILE, TRIALS_FILE, Comparison, History, Record, Study, read_records
+from urine_lab.manifest import Manifest
+from urine_lab.records import (
+    MANIFEST_FILE,
+    STUDY_FILE,
+    TRIALS_FILE,
+    Arm,
+    Comparison,
+    History,
+    Record,
+    Study,
+    read_record,
+    read_records,
+)
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.summary import Summary, summarise
@@ -14,6 +27,7 @@ from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, tri
 from urine_lab.storage import digest, write_text
 from urine_lab.tables import write_csv
 from urine_lab.terminal import print_table, say
+from urine_lab.validated import same_settings
 
 
 class Report:
@@ -25,11 +39,24 @@ class Report:
     def _summarise(self, comparison: Comparison, number: int) -> Summary | None:
         """The arms of the most complete split, on the splits that they all have. None if no run has finished."""
         finished = {run_id for run_id, record in self.records.items() if record.status == "finished"}
-        by_split = ([arm for arm in comparison.arms if arm.runs[split] in finished] for split in comparison.splits)
+        sound = self._sound_arms(comparison)
+        by_split = ([arm for arm in sound if arm.runs[split] in finished] for split in comparison.splits)
         arms = max(by_split, key=len)
         splits = [split for split in comparison.splits if all(arm.runs[split] in finished for arm in arms)]
         kind = CropResults if comparison.unit == "crop" else PhotoResults
         return summarise(kind(comparison, number, self.folder, self.records, arms, splits)) if arms else None
+
+    def _sound_arms(self, comparison: Comparison) -> list[Arm]:
+        """Without those that failed more often than others, or lag far behind: they would shrink every arm's splits."""
+        statuses = (
+            Counter(self.records[run_id].status for run_id in arm.runs.values() if run_id in self.records)
+            for arm in comparison.arms
+        )
+        begun = [(arm, own) for arm, own in zip(comparison.arms, statuses, strict=True) if own["finished"]]
+        fewest = min((own["failed"] for _, own in begun), default=0)
+        begun = [(arm, own) for arm, own in begun if own["failed"] == fewest]
+        usual = statistics.median_high([own["finished"] for _, own in begun] or [0])
+        return [arm for arm, own in begun if own["finished"] >= usual - 1]
 
     @classmethod
     def of(cls, folder: Path) -> "Report":
@@ -122,9 +149,27 @@ class Report:
             counts = Counter(trial.status for trial in self.history.trials)
             ways = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
             lines.insert(0, f"{counts.total()} of {self.history.planned} trials ended: {ways}.")
-        if (self.folder / "model" / MANIFEST_FILE).exists() and (first := self.summaries[0]):
-            arm = ", ".join(filter(None, [first.results.comparison.title, first.chosen.name]))
-            kept = ", the baseline, since no arm beats it detectably on validation"
-            reason = kept * (len(first.results.arms) > 1 and first.chosen is first.results.arms[0])
-            lines.append(f"The model in model/ is '{arm}'{reason}.")
-        return lines
+        return [*lines, self._saved_model(first)] if (first := self.summaries[0]) else lines
+
+    def _saved_model(self, summary: Summary) -> str:
+        """By what model/ really holds: a refit may have failed, or the choice changed since."""
+        chosen, again = summary.chosen, "The study's command trains it"
+        name = ", ".join(filter(None, [summary.results.comparison.title, chosen.name]))
+        try:
+            manifest = Manifest.read(self.folder / "model" / MANIFEST_FILE)
+        except (FileNotFoundError, UserError):
+            return f"No model is saved. {again}."
+        if manifest.arm is None:
+            refit, own = read_record(self.folder / "refit"), summary.results.record(chosen, summary.results.splits[0])
+            refitted = refit and refit.id == manifest.run_id and same_settings(refit, own)
+            is_chosen = refitted or manifest.run_id in chosen.runs.values()
+        else:
+            is_chosen = manifest.arm_runs == digest(chosen.runs)
+        if not is_chosen:
+            held = f"'{manifest.arm}'" if manifest.arm and manifest.arm != chosen.name else "another model"
+            return (
+                f"The saved model is not the chosen one: model/ holds {held}, and validation favours '{name}'. {again}."
+            )
+        is_baseline = len(summary.results.arms) > 1 and chosen is summary.results.arms[0]
+        reason = ", the baseline, since no arm beats it detectably on validation" if is_baseline else ""
+        return f"Saved model: '{name}'{reason}."

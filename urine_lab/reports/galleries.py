@@ -8,7 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from urine_lab.data.crops import WINDOW
-from urine_lab.data.images import UNREADABLE, decode, pixel_digest
+from urine_lab.data.images import UNREADABLE, as_picture, load, pixel_digest
 from urine_lab.data.table import CORNERS
 from urine_lab.records import Arm
 from urine_lab.reports.crop_results import CropResults
@@ -22,10 +22,10 @@ _COLOURS = {"found": "#00a03c", "false": "#e01818", "missed": "#1848ff"}
 
 def _photo(results: Results, row: pd.Series) -> Image.Image | None:
     try:
-        photo = decode(Path(results.comparison.root, row["image"]))
+        loaded = load(Path(results.comparison.root, row["image"]))
     except UNREADABLE:
         return None
-    return photo if pixel_digest(photo) == row["digest"] else None
+    return as_picture(loaded) if pixel_digest(loaded) == row["digest"] else None
 
 
 def confident_mistakes(results: CropResults, arm: Arm) -> list[dict[str, Any]]:

@@ -154,8 +154,18 @@ def _cautions(results: Results) -> list[str]:
             f"Unfinished: these figures cover {len(results.arms)} of {len(comparison.arms)} arms on "
             f"{len(results.splits)} of {len(comparison.splits)} splits."
         )
+    compared = {arm.name for arm in results.arms}
+    failures = {
+        arm.name: sum(results.records[run].status == "failed" for run in arm.runs.values() if run in results.records)
+        for arm in comparison.arms
+        if arm.name not in compared
+    }
+    if failed := [
+        f"'{name}' on {count} of {len(comparison.splits)} splits" for name, count in failures.items() if count
+    ]:
+        cautions.append(f"These arms failed, and so are neither compared nor chosen: {some(failed)}.")
     if results.arms[0] != comparison.arms[0]:
-        cautions.append(f"The planned baseline has no finished run, so '{results.arms[0].name}' stands in for it.")
+        cautions.append(f"The planned baseline is left out, so '{results.arms[0].name}' stands in for it.")
     rising = []
     for arm in results.arms:
         curves = [results.record(arm, split).curves.get(results.curve, []) for split in results.splits]

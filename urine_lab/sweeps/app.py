@@ -16,18 +16,21 @@ from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from urine_lab.errors import UserError
+from urine_lab.errors import UserError, without_passwords
 from urine_lab.settings import CONF
 from urine_lab.sweeps.overrides import Compose, Composed, key_of, value_of
 from urine_lab.sweeps.processes import heavy_imports, preloading
 
-_MAPPINGS = re.compile(r"(dataset\.(labels|points|hierarchy|prevalence)|search\.(sampler|pruner))[.=]")
+_MAPPINGS = re.compile(r"(dataset\.(columns|labels|points|hierarchy|prevalence)|search\.(sampler|pruner))[.=]")
 _FREE_TEXT = re.compile(
     r"(study|workdir|tracking\.uri|search\.storage|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S
 )
 
 
 def run(arguments: Sequence[str]) -> None:
+    arguments = (
+        re.sub(r"(^|\0)--format[=\0]", r"\1dataset.format=", "\0".join(arguments)).split("\0") if arguments else []
+    )
     # Hydra's parser refuses a flag between two overrides.
     sys.argv[1:] = sorted(map(_as_meant, arguments), key=lambda word: word not in ("-m", "--multirun"))
     if sys.argv[1:2] in (["-m"], ["--multirun"]):
@@ -82,7 +85,7 @@ def _launcher(hydra_config: DictConfig) -> dict[str, Any] | None:
 
 def _command(arguments: Sequence[str]) -> str:
     """As the report shows it, without the password of a server."""
-    return re.sub(r"://[^/\s]*@", "://...@", shlex.join(["python", "run.py", *arguments]))
+    return shlex.join(["python", "run.py", *(without_passwords(word, word) for word in arguments)])
 
 
 def _stand_in(argument: str) -> list[str]:

@@ -1,13 +1,16 @@
 """The data and the splits that a config asks for, each read once."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
+from urine_lab.data.locate import MANIFESTS
 from urine_lab.data.photo_splits import split_photos
 from urine_lab.data.photos import Photos, photos_of
 from urine_lab.data.samples import Samples
@@ -49,9 +52,20 @@ class DataSets:
         return self._divided[key]
 
 
+def _seen_by_searches(rows: pd.DataFrame, config: Config) -> pd.Series:
+    """`tuned_on` holds digests of images, and the names of data sets on which a preset was searched."""
+    seen = rows["digest"].isin(words := (config.tuned_on or "").split())
+    for name in (word for word in words if not re.fullmatch("[0-9a-f]{16}", word)):
+        if (path := MANIFESTS / f"{name}-searched.txt").is_file():
+            own = rows["digest"].isin(path.read_text().split())
+            # Another copy of the set may have other pixels, and then nothing tells which photos were seen.
+            seen |= own if own.any() else config.dataset.name == name
+    return seen
+
+
 def _divide(samples: Samples, config: Config) -> Data:
     rows = samples.rows
-    tuned = rows["group"].isin(rows["group"][rows["digest"].isin((config.tuned_on or "").split())]).to_numpy()
+    tuned = rows["group"].isin(rows["group"][_seen_by_searches(rows, config)]).to_numpy()
     if config.split.kind == "held_out":
         if not tuned.any():
             raise UserError(

@@ -18,6 +18,7 @@ from urine_lab.data.splits import UNUSED, Split
 from urine_lab.data.table import CORNERS, PARTITIONS
 from urine_lab.errors import UserError
 from urine_lab.metrics import background
+from urine_lab.outputs import is_own_folder
 from urine_lab.records import (
     STUDY_FILE,
     Comparison,
@@ -62,7 +63,8 @@ def _open_folder(plan: Plan) -> None:
     def shelf(study_id: str) -> Path:
         return folder.parent / EARLIER / f"{folder.name}-{study_id}"
 
-    if (folder / STUDY_FILE).exists():
+    _refuse_inputs_inside(plan)
+    if (folder / STUDY_FILE).exists() and (is_own_folder(folder) or any(folder.glob("plan/*.parquet"))):
         try:
             before, why = Study.read(folder / STUDY_FILE).id, "The settings or the data have changed."
         except DamagedError:
@@ -86,6 +88,14 @@ def _open_folder(plan: Plan) -> None:
         # Again each time, since the data may have moved.
         if not searched:
             plan.study.write(place / STUDY_FILE)
+
+
+def _refuse_inputs_inside(plan: Plan) -> None:
+    """The folder moves away when the settings change."""
+    sources = [arm.config["dataset"] for comparison in plan.study.comparisons for arm in comparison.arms]
+    for given in {source[key] for source in sources for key in ("root", "metadata") if source[key]}:
+        if Path(given).expanduser().resolve().is_relative_to(plan.folder.resolve()):
+            raise UserError(f"{given} lies in the study's own folder, {plan.folder}. Move it, or set another study=.")
 
 
 def _save_comparison(plan: Plan, comparison: Comparison, data: Data, folder: Path, number: int, rows: Path) -> None:

@@ -135,9 +135,11 @@ def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], 
 
     source, scheme, samples = first.config.dataset, first.config.split, data.samples
     used = data.assignments[sorted(next(iter(arms.values())).runs)]
-    level, leak = _leak(data, scheme, used)
+    level, leak = _leak(replace(data, tuned=_tuned_by_any(members)), scheme, used)
     of_particles = used if samples.unit == "crop" else used[:, samples.particles["photo"]]
     titled_by = [key for key in varying([variant.swept for variant in everything]) if key not in [*factors, "aug"]]
+    notes = [*samples.notes, *scarce_classes(samples.particles, of_particles)]
+    prevalence = read_prevalence(source.prevalence, samples.scored_classes, notes)
     return Comparison(
         title=", ".join(_spell(first.swept, titled_by)),
         dataset=_dataset_name(first),
@@ -149,13 +151,17 @@ def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], 
         leaky=bool(leak),
         folds=scheme.folds and len(used) == scheme.count,
         caveat=source.caveat,
-        notes=[*samples.notes, *scarce_classes(samples.particles, of_particles)],
+        notes=notes,
         metric=source.metric if samples.unit == "crop" else "map50",
         classes=samples.scored_classes,
-        prevalence=read_prevalence(source.prevalence, samples.scored_classes),
+        prevalence=prevalence,
         arms=list(arms.values()),
         unit=samples.unit,
     )
+
+
+def _tuned_by_any(members: list[tuple[Variant, Data]]) -> np.ndarray:
+    return np.any([data.tuned for _, data in members], axis=0)
 
 
 def _leak(data: Data, scheme: Scheme, used: np.ndarray) -> tuple[str, str | None]:

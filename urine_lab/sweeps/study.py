@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from urine_lab.sweeps.serving import Work
 from urine_lab.sweeps.session import Launcher, Session, local_slots, open_session, refuse_timing_here
 from urine_lab.terminal import say
 from urine_lab.tracking.items import run_items
+from urine_lab.validated import pooled
 
 
 def run_study(variants: list[Variant], command: str, launcher: Launcher, *, sweep: bool) -> None:
@@ -75,8 +77,9 @@ def print_plan(plan: Plan) -> None:
             f"{comparison.title or comparison.dataset}: {len(samples.rows):,} {samples.unit}s{boxes} of "
             f"{len(comparison.classes)} classes in {samples.rows['group'].nunique():,} groups. {comparison.protocol}"
         )
+        accounts = [note for note in samples.notes if not note.kind]
         for note in filter(None, [comparison.caveat, *comparison.notes]):
-            say(f"  {note}", "yellow")
+            say(f"  {note}", None if note in accounts else "yellow")
         budgets = [plan.runs[run_id].job.budget for arm in comparison.arms for run_id in arm.runs.values()]
         steps = sorted({budget.steps for budget in budgets if budget})
         each = f", {' to '.join(map(str, dict.fromkeys([steps[0], steps[-1]])))} steps each" if steps else ""
@@ -127,7 +130,8 @@ def _refit(plan: Plan, summary: Summary, session: Session) -> list[Record]:
             "thresholds": pd.DataFrame([record.thresholds for record in records]).median().to_dict(),
             "trusted_score": statistics.median(record.trusted_score or TRUSTED for record in records),
         }
-    run = plan.refit(summary.chosen, calibration)
+    validated = pooled(record.per_class for record in records)
+    run = replace(plan.refit(summary.chosen, calibration), arm=summary.chosen, validated=validated)
     if holds_run(plan.folder / "model", run.id):
         return []
     say(f"Refitting {summary.chosen.name} on {len(run.job.train):,} {run.job.data.unit}s.")

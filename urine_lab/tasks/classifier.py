@@ -31,7 +31,8 @@ class Classifier(Descent):
         return self._budget(policy, training, epoch=len(train), side=self.size, least_in_a_pass=2)
 
     def prepare(self, job: Job[Crops], device: str) -> None:
-        self.width_of(self.create(load=True, max_stride=self.max_stride))
+        self.width_of(backbone := self.create(load=True, max_stride=self.max_stride))
+        self.say_trainable_share(backbone)
         job.data.pixels(source_side(self.size), job.cache)
 
     def fit(self, job: Job[Crops], device: str, watch: Watch) -> Fitted:

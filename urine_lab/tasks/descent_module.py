@@ -48,8 +48,7 @@ class DescentModule(LightningModule):
         """From the last checkpoint, if there is one, with the result that an unbroken run would have."""
         data, checkpoint = self.data, self.watch.checkpoint
         keep_freed_memory()
-        if self.descent.pretrained and self.descent.frozen_stride:
-            self.descent.freeze(self.backbone, self.descent.frozen_stride)
+        self.descent.freeze_early_layers(self.backbone)
         if checkpoint and checkpoint.exists() and not zipfile.is_zipfile(checkpoint):
             discard_damaged(checkpoint)
         quiet_trainer(

@@ -94,7 +94,7 @@ class Detector(Descent):
         return self._budget(policy, training, epoch=epoch, side=self.geometry(data, train).tile, least_in_a_pass=1)
 
     def prepare(self, job: Job[Photos], device: str) -> None:
-        self.create_stages(self.strides, load=True)
+        self.say_trainable_share(self.create_stages(self.strides, load=True))
         job.data.pixels(self.geometry(job.data, job.train).scale, job.cache)
 
     def fit(self, job: Job[Photos], device: str, watch: Watch) -> Fitted:

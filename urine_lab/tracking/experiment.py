@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,8 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from urine_lab.records import Study
+from urine_lab.bundle import copy_for_sharing
+from urine_lab.records import MANIFEST_FILE, Study
 from urine_lab.storage import atomic, write_text
 from urine_lab.tracking import sqlite_uri, store_folder, store_uri
 from urine_lab.tracking.items import Item
@@ -116,9 +118,13 @@ class Experiment:
         for name in ("report.html", "runs.csv", "trials.csv", "experiment/winner.yaml"):
             if (folder / name).exists():
                 self.client.log_artifact(self.parent, str(folder / name))
-        for name in ("figures", "tables", "model"):
+        for name in ("figures", "tables"):
             if (folder / name).exists():
                 self.client.log_artifacts(self.parent, str(folder / name), name)
+        if (folder / "model" / MANIFEST_FILE).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                copy_for_sharing(folder / "model", Path(scratch, "model"))
+                self.client.log_artifacts(self.parent, str(Path(scratch, "model")), "model")
 
     def close(self, status: str) -> None:
         self.client.set_terminated(self.parent, status)

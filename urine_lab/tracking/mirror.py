@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from urine_lab.errors import without_passwords
 from urine_lab.records import Study
 from urine_lab.storage import digest, write_text
 from urine_lab.terminal import say
@@ -108,7 +109,7 @@ class Mirror:
             action(self._experiment)
         except Exception as error:  # each kind of store raises its own
             if not self._away:
-                cause = " ".join(str(error).split())[:200]
+                cause = " ".join(without_passwords(str(error), self.uri).split())[:200]
                 say(f"MLflow at {self._place} failed: {cause}\nThe study goes on, and MLflow is tried again.", "red")
             self._experiment, self._away = None, True
             return False

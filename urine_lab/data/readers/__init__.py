@@ -1,13 +1,31 @@
-"""Each module here that has a `LAYOUT` is a `dataset.format`."""
+"""Reading a folder in its layout, and accounting for every file in it.
+
+Each module here that has a `LAYOUT` is a `dataset.format`.
+"""
 
 import pkgutil
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from urine_lab.data.images import is_image, list_files, other_formats
-from urine_lab.data.readers.reading import Layout, Reading
-from urine_lab.errors import UserError
+import pandas as pd
+
+from urine_lab.data.images import is_image
+from urine_lab.data.listing import list_folder
+from urine_lab.data.notes import Note
+from urine_lab.data.readers.pairing import stem_of
+from urine_lab.data.readers.patient_sheets import patient_sheets
+from urine_lab.data.readers.prelabels import unsaved_prelabels
+from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading
+from urine_lab.data.readers.strays import Strays, mask_images, summarise
+from urine_lab.data.sheets import read_workbook
+from urine_lab.data.worksheets import SHEET_SUFFIXES
+from urine_lab.errors import UserError, counted, some
+from urine_lab.options import option
+
+FALLBACK = "folders"
 
 
 def _layouts() -> dict[str, Layout]:
@@ -16,15 +34,133 @@ def _layouts() -> dict[str, Layout]:
     return dict(sorted(layouts, key=lambda named: named[1].rank))
 
 
-def read(root: Path, layout: str) -> Reading:
-    layouts = _layouts()
+def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, given: Collection[Path] = ()) -> Reading:
+    """`options` are those of the data set, and `given` the sheets that they name.
+
+    With `auto`, a label file that is not read is a fault. Where the user names the layout, it is only listed.
+    """
+    layouts, options = _layouts(), options or {}
     if layout != "auto" and layout not in layouts:
-        raise UserError(f"dataset.format={layout}: choose auto, {', '.join(layouts)}.")
-    files = list_files(root)
-    if not any(map(is_image, files)):
-        raise UserError(f"{root} holds no images (JPEG, PNG, BMP, TIFF or WebP). Check dataset.root.")
-    candidates = list(layouts.values()) if layout == "auto" else [layouts[layout]]
-    for candidate in candidates:
-        if reading := candidate.read(root, files):
-            return replace(reading, notes=[*reading.notes, *other_formats(files)])
-    raise UserError(f"Found no labels in {root}. Expected {'; or '.join(each.expects for each in candidates)}.")
+        raise UserError(f"{option('format', layout)}: choose auto, {', '.join(layouts)}.")
+    listing = list_folder(root)
+    prelabels = unsaved_prelabels(root, listing.files)
+    masks = mask_images(listing.files) if layout != FALLBACK else []
+    files = _without(listing.files, prelabels, listing.other_pictures)
+    notes, faults = listing.notes(), [_unreadable(root, name, why) for name, why in listing.unreadable.items()]
+    if not (images := _without(list(filter(is_image, files)), masks)):
+        text = f"{root} holds no images (JPEG, PNG, BMP, TIFF or WebP). Check {option('root')}."
+        raise UserError("\n".join([text, *faults[:3], *notes]))
+    if prelabels:
+        text = (
+            f"Left out {counted(len(prelabels), 'file')} of predictions that no person has saved: {some(prelabels, 3)}."
+        )
+        notes.append(Note(f"{text} Check each in LabelImg, and save it.", "pre-labels"))
+
+    def attempt(name: str, among: list[str]) -> Reading | None:
+        own = {key: options[key] for key in layouts[name].options if key in options}
+        return layouts[name].read(root, _without(among, masks), **own)
+
+    strays = Strays(root, images)
+    found: dict[str, Reading] = {}
+    for name in [name for name in layouts if name != FALLBACK] if layout == "auto" else [layout]:
+        if reading := attempt(name, _without(files, *(own.used or () for own in found.values() if own.partitions))):
+            found[name] = reading
+            if reading.used is None:
+                break
+    if layout == "auto":
+        # A reader that got nothing from files which do not look like labels has only stumbled over them.
+        found = {
+            n: own for n, own in found.items() if own.partitions or any(map(strays.may_hold_labels, own.used or ()))
+        }
+    chosen = max(found, key=lambda name: (len(found[name].objects) > 0, bool(found[name].partitions)), default="")
+    reading = found.get(chosen) or _nothing(images)
+
+    named = [name for name in files if name.lower().endswith(SHEET_SUFFIXES) and (root / name).resolve() in given]
+    left = _without([*(name for name in files if not is_image(name)), *masks], reading.used or (), named)
+    rivals = {name: own for name, own in found.items() if name != chosen}
+    sheets = patient_sheets(root, _without(left, *(own.used or () for own in rivals.values())), images, options)
+    if not options.get("metadata"):
+        notes, faults, left = notes + sheets.notes, faults + sheets.faults, _without(left, sheets.used)
+    unread = [name for name in _without(left, sheets.used) if strays.may_hold_labels(name) or _read_by(name, rivals)]
+
+    if layout == "auto" and reading.used is not None:
+        if not chosen and not unread and not prelabels:
+            faults += [_beside(root, folder) for folder in strays.beside_the_root()]
+            reading, chosen = attempt(FALLBACK, files) or reading, FALLBACK
+        faults += [*reading.doubts, *_unread(root, unread, chosen, rivals)]
+        left = _without(left, unread)
+    if not reading.partitions and not reading.faults and not faults:
+        expected = "; or ".join(own.expects for name, own in layouts.items() if layout in ("auto", name))
+        others = [f"Not read: {summarise(left)}."] if left else []
+        raise UserError("\n".join([f"Found no labels in {root}. Expected {expected}.", *others, *notes]))
+
+    account = [Note(_account(chosen, reading))] if reading.partitions else []
+    if left and reading.used is not None:
+        account.append(Note(f"Ignored these other files: {summarise(left)}."))
+    return replace(
+        reading,
+        sheets=reading.sheets + ([] if options.get("metadata") else sheets.tied),
+        notes=[*account, *reading.notes, *notes],
+        faults=[*reading.faults, *faults],
+    )
+
+
+def _without(names: list[str], *others: Collection[str]) -> list[str]:
+    unwanted = set().union(*others)
+    return [name for name in names if name not in unwanted]
+
+
+def _nothing(images: list[str]) -> Reading:
+    return Reading(images, {}, pd.DataFrame(columns=OBJECT_COLUMNS), boxed=True, relative=False, used=[])
+
+
+def _read_by(name: str, readings: dict[str, Reading]) -> str:
+    return next((layout for layout, own in readings.items() if own.partitions and name in (own.used or ())), "")
+
+
+def _account(layout: str, reading: Reading) -> str:
+    stems = set(map(stem_of, reading.images))
+    parts = (summarise(name for name in reading.used or () if (stem_of(name) in stems) == own) for own in (True, False))
+    source = f", from {', '.join(filter(None, parts))}" if reading.used else ""
+    return f"Layout: {layout}. It labels {counted(len(reading.partitions), 'image')}{source}."
+
+
+def _unreadable(root: Path, name: str, why: str) -> Note:
+    return Note(f"Cannot read {root}/{name}: {why}.", "unreadable")
+
+
+def _beside(root: Path, folder: str) -> Note:
+    text = (
+        f"{folder} has label files for the images in {root}, but lies outside it. Give the folder that holds both. If "
+        f"the images' folders are their classes, give {option('format', FALLBACK)}."
+    )
+    return Note(text, "unread")
+
+
+def _unread(root: Path, names: list[str], chosen: str, rivals: dict[str, Reading]) -> list[Note]:
+    by_layout: dict[str, list[str]] = {}
+    for name in names:
+        by_layout.setdefault(_read_by(name, rivals), []).append(name)
+    keep = f"to read only the {chosen} labels" if chosen else "if the images' folders are their classes"
+    faults = []
+    for layout, own in by_layout.items():
+        if layout:
+            cause = f"They are {layout} labels, and a data set is read in one layout. Export all labels in one format"
+        else:
+            cause = f"{_why_not(root, own, rivals)} Convert them, or move them out of the folder"
+        text = f"These files in {root} may hold labels, but were not read: {summarise(own)}. {cause}"
+        faults.append(Note(f"{text}; or, {keep}, give {option('format', chosen or FALLBACK)}.", "unread"))
+    return faults
+
+
+def _why_not(root: Path, names: list[str], rivals: dict[str, Reading]) -> str:
+    for own in rivals.values():
+        if own.faults and not set(own.used or ()).isdisjoint(names):
+            return own.faults[0]
+    for name in (name for name in names if name.lower().endswith(SHEET_SUFFIXES)):
+        try:
+            read_workbook(root / name, lambda _: False)
+        except UserError as error:
+            return str(error)
+        return f"If {name} has other names for the columns, give them as in {option('columns', {'Bild': 'file'})}."
+    return "They are in no known layout, or are a second set of labels, or name no image here."

@@ -1,96 +1,80 @@
 """COCO: JSON files of images, categories and annotations. A file's name or folder names its partition."""
 
-import json
-import math
-import posixpath
-import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-import pandas as pd
-
-from urine_lab.data.file_index import FileIndex
-from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, label_text, partition_named
-from urine_lab.errors import UserError, some
+from urine_lab.data.readers.collector import Collector, stated_size
+from urine_lab.data.readers.reading import Layout, Reading, json_with, partition_in_name
+from urine_lab.data.readers.shapes import Box, Shape, extent, number, rotated, sized
+from urine_lab.errors import counted
+
+_NEEDS = (
+    "Each image needs an id and a file_name, and each annotation a listed image_id and category_id, and a bbox of "
+    "four numbers or a segmentation."
+)
 
 
 def read_coco(root: Path, files: list[str]) -> Reading | None:
-    images = [name for name in files if is_image(name)]
-    index = FileIndex(images)
-    listed_in: dict[str, str] = {}
-    objects, sizes, faults = [], {}, []
+    labels = Collector(root, files, "COCO")
     for name in (name for name in files if name.lower().endswith(".json")):
-        if (content := _parse(root / name)) is None:
-            continue
-        try:
-            by_id = {entry["id"]: _find(root, name, entry["file_name"], index) for entry in content["images"]}
-            for entry in content["images"]:
-                if not (image := by_id[entry["id"]]):
-                    text = f"{root / name}: no image '{entry['file_name']}' in {root}. Add it or delete its entry."
-                    faults.append(Note(text, "orphaned"))
-                    continue
-                if image in listed_in:
-                    raise UserError(f"{root / name} lists {image}, which {listed_in[image]} has listed. Keep one.")
-                listed_in[image] = name
-                sizes[image] = float(entry.get("width") or 0), float(entry.get("height") or 0)
-            labels = {entry["id"]: str(entry["name"]).strip() for entry in content["categories"]}
-            objects += [_box(entry, by_id, labels) for entry in content["annotations"] if by_id[entry["image_id"]]]
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            cause = f"nothing is given for {error}" if isinstance(error, KeyError) else error
-            raise UserError(
-                f"{root / name} is not valid COCO: {cause}. Each image needs an id and a file_name, and each "
-                "annotation a listed image_id and category_id, and a bbox of four numbers."
-            ) from error
-    if not listed_in and not faults:
-        return None
-    return Reading(
-        images,
-        {
-            image: partition_named(*re.findall(r"[a-zA-Z]+", name), *image.split("/")[:-1])
-            for image, name in listed_in.items()
-        },
-        pd.DataFrame(objects, columns=[*OBJECT_COLUMNS, "ignored"]),
-        boxed=True,
-        relative=False,
-        declared_sizes=sizes,
-        faults=faults,
-    )
+        with labels.reading(name, _NEEDS):
+            content = json_with(root / name, "annotations")
+            if isinstance(content, dict) and {"images", "annotations", "categories"} <= set(content):
+                _read_file(labels, name, content)
+    return labels.result()
 
 
-def _parse(path: Path) -> dict[str, Any] | None:
-    """None for a JSON file of another kind."""
-    text = label_text(path)
-    if '"annotations"' not in text:
-        return None
+def _read_file(labels: Collector, name: str, content: dict[str, Any]) -> None:
+    images, categories = (_by_id(content[part], part) for part in ("images", "categories"))
+    shapes: dict[Any, list[Shape]] = {key: [] for key in images}
+    for entry in content["annotations"]:
+        label = str(categories[_key(entry["category_id"])]["name"] or "").strip()
+        shapes[_key(entry["image_id"])].append(Shape(label, _box(entry), _is_crowd(entry)))
+    for key, entry in images.items():
+        if image := labels.find(name, entry["file_name"]):
+            size = stated_size(entry.get("width"), entry.get("height"))
+            labels.add(name, image, shapes[key], size, partition_in_name(name))
+    if crowds := sum(shape.ignored for own in shapes.values() for shape in own):
+        text = f"{name} marks {counted(crowds, 'object')} with iscrowd=1, as a crowd, so they are ignored."
+        labels.notes.append(Note(f"{text} If they are single objects, set iscrowd to 0 there.", "ignored"))
+
+
+def _key(given: Any) -> Any:
+    """Scripts mix 1, 1.0 and "1"."""
+    return int(given) if isinstance(given, str) and given.isdigit() and given == str(int(given)) else given
+
+
+def _by_id(entries: list[dict[str, Any]], part: str) -> dict[Any, dict[str, Any]]:
+    named = Counter(key for key, _ in {(_key(e["id"]), e.get("file_name") or e.get("name")) for e in entries})
+    if twice := [key for key, count in named.items() if count > 1]:
+        raise ValueError(f"two {part} have the id {twice[0]}")
+    return {_key(entry["id"]): entry for entry in entries}
+
+
+def _is_crowd(entry: dict[str, Any]) -> bool:
+    # CVAT, which adds `attributes`, sets iscrowd on every single object that was drawn as a mask.
+    drawn_as_mask = "attributes" in entry and isinstance(entry.get("segmentation"), dict)
+    return str(entry.get("iscrowd") or 0).lower() not in ("0", "false") and not drawn_as_mask
+
+
+def _box(entry: dict[str, Any]) -> Box:
+    bbox, outline = entry.get("bbox"), entry.get("segmentation")
+    if outline and not (bbox and any(bbox[2:])):
+        if isinstance(outline, dict):
+            from pycocotools import mask
+
+            encoded = mask.frPyObjects(outline, *outline["size"]) if isinstance(outline["counts"], list) else outline
+            return sized(*mask.toBbox(encoded))
+        points = [value for polygon in outline for value in (polygon if isinstance(polygon, list) else [polygon])]
+        return extent(points[0::2], points[1::2])
     try:
-        content = json.loads(text)
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON ({error}). Export it again.") from error
-    return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= set(content) else None
-
-
-def _find(root: Path, label_file: str, given: str, index: FileIndex) -> str:
-    found = index.matches(given) or index.matches(unquote(given))
-    if len(found) > 1:
-        # Partitions often number their photos alike.
-        partition = partition_named(*re.findall(r"[a-zA-Z]+", label_file))
-        beside = [name for name in found if name == posixpath.join(posixpath.dirname(label_file), given)]
-        alike = [name for name in found if partition_named(*re.findall(r"[a-zA-Z]+", name)) == partition]
-        found = beside or alike or found
-    if len(found) > 1:
-        raise UserError(f"{root / label_file}: '{given}' could be {some(found)}. Give paths below the data folder.")
-    return found[0] if found else ""
-
-
-def _box(entry: dict[str, Any], images: dict[Any, str], labels: dict[Any, str]) -> tuple[object, ...]:
-    left, top, width, height = map(float, entry["bbox"])
-    if not math.isfinite(left + top + width + height):
-        raise ValueError(f"a bbox is {entry['bbox']}")
-    corners = left, top, left + width, top + height
-    return images[entry["image_id"]], labels[entry["category_id"]], *corners, bool(int(entry.get("iscrowd") or 0))
+        box = sized(*entry["bbox"])
+    except (TypeError, ValueError):
+        raise ValueError(f"a bbox is {bbox}") from None
+    attributes = entry.get("attributes")
+    return rotated(box, number(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0)
 
 
 LAYOUT = Layout(read_coco, "a COCO JSON file", rank=4)

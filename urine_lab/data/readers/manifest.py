@@ -1,35 +1,45 @@
-"""Ready crops, with a sheet at the top of the folder that gives each file's label."""
+"""Ready crops, with a sheet that gives each file's label."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
 
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading
+from urine_lab.data.readers.reading import Layout, Reading
 from urine_lab.data.readers.sheet_rows import SheetRows
-from urine_lab.data.sheets import find_sheet
-from urine_lab.errors import UserError
+from urine_lab.data.sheets import Columns
+from urine_lab.data.table import CORNERS
+from urine_lab.errors import some
+from urine_lab.options import option
 
 
-def read_manifest(root: Path, files: list[str]) -> Reading | None:
-    rows, objects = SheetRows(root, files), []
-    for name in (name for name in files if re.fullmatch(r"[^/]+\.(csv|tsv|xlsx)", name, re.I)):
-        if (sheet := find_sheet(root / name, {"file", "label"}.issubset)) is None:
-            continue
+def read_manifest(root: Path, files: list[str], columns: Columns | None = None) -> Reading | None:
+    rows = SheetRows(root, files, columns)
+    labelled: dict[str, str] = {}
+    for sheet in rows.sheets({"file", "label"}.issubset, "file and label"):
         if sheet["label"].str.startswith("[{").any():
-            raise UserError(
-                f"{root / name} has boxes as JSON in its cells. Export as COCO, Pascal VOC or YOLO instead."
+            text = f"{sheet} has boxes as JSON in its cells. Export as COCO, Pascal VOC or YOLO instead."
+            rows.faults.append(Note(text, "unreadable"))
+            continue
+        sheet = sheet.only(sheet.cells.index[sheet["label"] != ""])
+        images = rows.take(sheet, [])
+        labels = sheet["label"][images.index]
+        places = [sheet.headers[role][0] for role in ("x", "y", "bbox", "box", "points", "polygon") if role in sheet]
+        if places or (images.duplicated() & ~sheet.cells.loc[images.index].duplicated()).any():
+            cause = f"has the columns {some(places)}" if places else "has several different rows for one image"
+            text = (
+                f"{sheet} {cause}, so it may hold boxes or points on whole photos. Name the columns of the boxes, as "
+                f"in {option('columns', {'Left': 'xmin'})}. If each image is one crop, "
+                f"give {option('format', 'manifest')}."
             )
-        sheet = rows.take(name, sheet[sheet["label"] != ""])
-        labels = sheet.assign(key=sheet["label"].str.casefold()).drop_duplicates(["image", "key"])
-        for line, image in labels["image"][labels.duplicated("image")].items():
-            text = f"{root / name}, line {line}: an earlier row gives {image} another label. Keep one."
-            rows.faults.append(Note(text, "conflicting", [image]))
-        objects += [(image, label, 0.0, 0.0, 1.0, 1.0) for image, label in labels[["image", "label"]].to_numpy()]
-    if not objects and not rows.faults:
-        return None
-    return rows.reading(pd.DataFrame(objects, columns=OBJECT_COLUMNS), boxed=False)
+            rows.doubts.append(Note(text, "unread"))
+        first = pd.Series([labelled.setdefault(*pair) for pair in zip(images, labels, strict=True)], images.index, str)
+        other = labels.str.casefold() != first.str.casefold()
+        problem = "an earlier row gives {} another label. Keep one."
+        rows.faults += sheet.faults(other, lambda line: problem.format(images[line]), "conflicting")  # noqa: B023
+        objects = pd.DataFrame({"image": images, "label": labels, **dict(zip(CORNERS, (0.0, 0, 1, 1), strict=True))})
+        rows.add(sheet, objects[~other].drop_duplicates("image"))
+    return rows.reading(boxed=False)
 
 
-LAYOUT = Layout(read_manifest, "a CSV file with the columns file and label", rank=5)
+LAYOUT = Layout(read_manifest, "a CSV file with the columns file and label", rank=8, options=("columns",))

@@ -1,118 +1,113 @@
 """Pascal VOC as LabelImg writes it: an XML file named like its photo. `ImageSets/Main` names partitions."""
 
 import math
-import os
+import posixpath
 import re
-from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
-from xml.etree import ElementTree
-
-import pandas as pd
+from xml.etree.ElementTree import Element
 
 from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
-from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, label_text, orphans_note, partition_named
-from urine_lab.data.sheets import check_size
+from urine_lab.data.readers.collector import Collector, labelled_twice, stated_size
+from urine_lab.data.readers.pairing import stem_of
+from urine_lab.data.readers.reading import Layout, Reading, label_text, parse_xml, partition_named
+from urine_lab.data.readers.shapes import Box, Shape, around, extent, number, rotated
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, some
+from urine_lab.errors import UserError, counted
 
 
 def read_voc(root: Path, files: list[str]) -> Reading | None:
-    images = [name for name in files if is_image(name) and not re.search(r"(^|/)Segmentation(Class|Object)/", name)]
-    by_stem = defaultdict(list)
-    for image in images:
-        by_stem[_stem(image)].append(image)
-
-    label_files: dict[str, str] = {}
-    orphans, objects, sizes, faults = [], [], {}, []
+    labels = Collector(root, files, "Pascal VOC")
+    contents, broken = {}, {}
     for name in (name for name in files if name.lower().endswith(".xml")):
-        if not (candidates := by_stem[_stem(name)]):
-            orphans.append(name)
-            continue
         try:
-            if (annotation := _parse(root / name)).tag == "annotation":
-                image = _nearest(root, name, candidates)
-                if image in label_files:
-                    raise UserError(f"{root / name} and {label_files[image]} both label {image}. Keep one of them.")
-                objects += [(image, *_box(root / name, element)) for element in annotation.findall("object")]
-                sizes[image] = _number(annotation.findtext("size/width")), _number(annotation.findtext("size/height"))
-                label_files[image] = name
+            if (top := parse_xml(root / name)).tag == "annotation":
+                size = stated_size(top.findtext("size/width"), top.findtext("size/height"))
+                contents[name] = _shapes(root / name, top), size
         except UserError as error:
-            faults.append(Note(str(error), "unreadable"))
-    if not label_files and not faults:
-        if "annotations.xml" in orphans:
-            raise UserError(f"{root / 'annotations.xml'} is in CVAT's own format. Export as COCO, Pascal VOC or YOLO.")
-        return None
+            broken[name] = Note(str(error), "unreadable")
 
-    listed = _listed_partitions(root, files)
-    return Reading(
-        images,
-        {image: listed.get(_stem(image)) or partition_named(*image.split("/")[:-1]) for image in label_files},
-        pd.DataFrame(objects, columns=[*OBJECT_COLUMNS, "ignored"]),
-        boxed=True,
-        relative=False,
-        declared_sizes=sizes,
-        notes=orphans_note(orphans),
-        faults=faults,
+    listed = _listed_partitions(labels, files) if contents else {}
+    hard = 0
+    for name, image in labels.paired([*contents, *broken]).items():
+        if name in broken:
+            labels.fault(name, broken[name])
+        else:
+            labels.add(name, image, *contents[name], _listed_as(listed, name, image))
+            hard += sum(shape.ignored for shape in contents[name][0])
+    if hard:
+        text = f"{counted(hard, 'object')} are marked as difficult, so they are ignored. Clear that mark to use them."
+        labels.notes.append(Note(text, "ignored"))
+    # They repeat what the XML files say.
+    labels.used += [name for name in files if re.search(r"(^|/)Segmentation(Class|Object)/", name)]
+    return labels.result()
+
+
+def _shapes(path: Path, top: Element) -> list[Shape]:
+    objects = [element for element in top.iter("object") if element.findtext("deleted", "").strip() != "1"]
+    if top.find(".//object") is None and top.find(".//bndbox") is not None:
+        raise UserError(f"{path} has a <bndbox> outside any <object>. Export it again as Pascal VOC.")
+    return [_shape(path, element) for element in objects]
+
+
+def _shape(path: Path, element: Element) -> Shape:
+    label = element.findtext("name", "").strip()
+    try:
+        if label:
+            return Shape(label, _box(element), element.findtext("difficult", "").strip().lower() in ("1", "true"))
+    except ValueError:
+        pass
+    raise UserError(
+        f"{path}: the object '{label}' needs a <name>, and a <bndbox> with numbers for {', '.join(CORNERS)}. "
+        "Correct it or delete it."
     )
 
 
-def _stem(name: str) -> str:
-    # Label Studio percent-encodes the names that it exports.
-    return comparable(unquote(os.path.splitext(os.path.basename(name))[0]))
+def _box(element: Element) -> Box:
+    if (turned := element.find("robndbox")) is not None:  # roLabelImg's
+        x, y, width, height, radians = (number(turned.findtext(tag)) for tag in ("cx", "cy", "w", "h", "angle"))
+        return rotated(around(x, y, width / 2, height / 2), math.degrees(radians))
+    if element.find("bndbox") is None and (outline := element.find("polygon")) is not None:
+        xs, ys = ([part.text for part in outline.iter() if re.fullmatch(rf"{axis}\d*", part.tag)] for axis in "xy")
+        return extent(xs, ys)
+    left, top, right, bottom = (element.findtext(f"bndbox/{corner}") for corner in CORNERS)
+    degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    return rotated(extent([left, right], [top, bottom]), number(degrees or 0))
 
 
-def _parse(path: Path) -> ElementTree.Element:
-    check_size(path)
-    try:
-        return ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, ValueError) as error:
-        raise UserError(f"{path} is not valid XML ({error}). Save it again from your labelling tool.") from error
-
-
-def _nearest(root: Path, label_file: str, images: list[str]) -> str:
-    """Of photos with one stem, that which has most folders in common with the label file."""
-    folders = set(label_file.split("/")[:-1])
-    shared = [len(folders.intersection(image.split("/")[:-1])) for image in images]
-    if shared.count(max(shared)) > 1:
-        raise UserError(f"{root / label_file} could belong to {some(images)}. Give the photos different names.")
-    return images[shared.index(max(shared))]
-
-
-def _number(text: str | None) -> float:
-    try:
-        return float((text or "").replace(",", "."))
-    except ValueError:
-        return math.nan
-
-
-def _box(path: Path, element: ElementTree.Element) -> tuple[object, ...]:
-    label = element.findtext("name", "").strip()
-    corners = [_number(element.findtext(f"bndbox/{corner}")) for corner in CORNERS]
-    if not label or not all(map(math.isfinite, corners)):
-        raise UserError(
-            f"{path}: the object '{label}' needs a <name>, and a <bndbox> with numbers for {', '.join(CORNERS)}. "
-            "Correct it or delete it."
-        )
-    return label, *corners, element.findtext("difficult", "").strip().lower() in ("1", "true")
-
-
-def _listed_partitions(root: Path, files: list[str]) -> dict[str, str]:
-    partitions: dict[str, str] = {}
+def _listed_partitions(labels: Collector, files: list[str]) -> dict[tuple[str, str], str]:
+    """By the folder of the export, and the photo's stem."""
+    lists: dict[tuple[str, str], tuple[str, str]] = {}
     joint = []
     for name in files:
-        if match := re.search(r"(?:^|/)ImageSets/Main/([a-z]+)\.txt$", name, re.I):
-            lines = filter(str.strip, label_text(root / name).splitlines())
-            stems = [comparable(unquote(os.path.basename(line.strip()))) for line in lines]
-            if not (partition := partition_named(match[1])):
-                joint += stems * (match[1].lower() == "trainval")
+        if match := re.fullmatch(r"(.*/)?ImageSets/Main/([a-z]+)\.txt", name, re.I):
+            partition = partition_named(match[2])
+            if not partition and match[2].lower() != "trainval":
                 continue
-            for stem in stems:
-                if partitions.setdefault(stem, partition) != partition:
-                    raise UserError(f"{root / name} lists {stem}, as does {partitions[stem]}.txt. Keep it in one.")
-    return dict.fromkeys(joint, "train") | partitions
+            with labels.reading(name):
+                lines = filter(None, map(str.strip, label_text(labels.root / name).splitlines()))
+                keys = [(match[1] or "", _listed_stem(line)) for line in lines]
+                labels.used.append(name)
+                joint += [] if partition else keys
+                for key in keys if partition else []:
+                    first, earlier = lists.setdefault(key, (name, partition))
+                    if earlier != partition:
+                        labels.faults.append(
+                            labelled_twice(key[1], first, str(labels.root / name), (earlier, partition))
+                        )
+    return dict.fromkeys(joint, "train") | {key: partition for key, (_, partition) in lists.items()}
+
+
+def _listed_stem(line: str) -> str:
+    return stem_of(line) if is_image(line) else comparable(unquote(posixpath.basename(line)))
+
+
+def _listed_as(listed: dict[tuple[str, str], str], name: str, image: str) -> str:
+    folders = name.split("/")[:-1]
+    exports = ("".join(f"{folder}/" for folder in folders[:depth]) for depth in range(len(folders), -1, -1))
+    return next((listed[key] for export in exports if (key := (export, stem_of(image))) in listed), "")
 
 
 LAYOUT = Layout(read_voc, "a Pascal VOC file named like each photo", rank=3)

@@ -1,0 +1,67 @@
+"""Grades such as 1+ from counts, where the model is good enough to give them."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from urine_lab.data.file_index import comparable
+from urine_lab.data.notes import Note, refuse
+from urine_lab.data.sheets import numbers, whole_table
+from urine_lab.errors import UserError, some
+
+WITHHELD = "withheld"
+# A class is graded only if the model found this share of it on validation data, and this share of its calls was right.
+LEAST_VALIDATED = 0.5
+_UNITS = {"per_hpf", "per_field"}
+
+
+def _is_header(roles: set[str]) -> bool:
+    return {"label", "grade"} <= roles and len(roles & _UNITS) == 1
+
+
+class Grades:
+    """A lab's sheet with the columns class, grade, and the count from which it holds: per field, or per HPF."""
+
+    def __init__(self, path: Path, classes: list[str]) -> None:
+        expected = "class, grade and either per field or per HPF"
+        sheets, self.notes = whole_table(path, _is_header, expected, ["label", "grade", *_UNITS])
+        self.by, *others = {unit for unit in _UNITS for sheet in sheets if unit in sheet}
+        if others:
+            raise UserError(f"{path} has grades both per field and per HPF. Keep one kind.")
+        faults: list[Note] = []
+        self._steps = pd.DataFrame(columns=["label", "start", "grade"])
+        for sheet in sheets:
+            given = sheet["label"]
+            labels = given.map(comparable).map({comparable(name): name for name in classes})
+            unknown = f"is none of the model's {some(classes, 30)}."
+            faults += sheet.faults(labels.isna(), lambda line: f"'{given[line]}' {unknown}")  # noqa: B023
+            own = pd.DataFrame(
+                {"label": labels, "start": numbers(sheet, sheet[self.by], faults), "grade": sheet["grade"]}
+            )
+            self._steps = pd.concat([self._steps, own])
+            twice = self._steps.duplicated(["label", "start"]).tail(len(own))
+            faults += sheet.faults(twice, lambda _: "two grades start at the same count. Keep one.")
+        refuse(faults)
+        self._steps = self._steps.sort_values("start")
+
+    def unsupported(self, validated: pd.DataFrame) -> dict[str, str]:
+        """The classes of the sheet that get no grade, each with the reason."""
+        reasons = {}
+        for label, recall, precision in validated[validated.index.isin(self._steps["label"])].itertuples():
+            if pd.isna(recall):
+                reasons[label] = "the model's validation data had none"
+            elif min(recall, precision) < LEAST_VALIDATED:
+                reasons[label] = (
+                    f"on validation data the model had a recall of {recall:.2f} and a precision of {precision:.2f}, "
+                    f"and a grade needs {LEAST_VALIDATED} of each"
+                )
+        return reasons
+
+    def of(self, specimens: pd.DataFrame) -> list[str]:
+        """Empty for a class that the sheet lacks, or below its first step."""
+        steps = self._steps
+        reached = (
+            steps["grade"][(steps["label"] == label) & (steps["start"] <= round(count, 9))]
+            for label, count in zip(specimens["label"], specimens[self.by], strict=True)
+        )
+        return [grades.iloc[-1] if len(grades) else "" for grades in reached]
