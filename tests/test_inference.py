@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,10 @@ def test_specimens_are_counted_with_their_empty_fields_and_a_bad_photo_loses_not
         assert len(widths) == 3 + 6
 
     shutil.copytree(tmp_path / "new", tmp_path / "out/voc", dirs_exist_ok=True)
+    with pytest.raises(UserError, match="4 files of predictions that no person has saved"):
+        table(tmp_path, *custom(tmp_path / "out/voc"), "dataset.independent=true")
+    for path in tmp_path.glob("out/voc/*/*.xml"):
+        ElementTree.parse(path).write(path)
     again = table(tmp_path, *custom(tmp_path / "out/voc"), "dataset.independent=true")
     particles = pd.read_csv(tmp_path / "out/particles.csv").sort_values(["image", "xmin"])
     assert len(again.images) == 4

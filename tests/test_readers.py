@@ -10,7 +10,7 @@ from PIL import Image
 
 from urine_lab.data.crops import windows_around
 from urine_lab.data.images import decode
-from urine_lab.data.sheets import find_sheet
+from urine_lab.data.sheets import read_workbook
 from urine_lab.errors import UserError
 
 INDEPENDENT = "dataset.independent=true"
@@ -116,7 +116,8 @@ def test_any_cells_survive_any_separator_and_title(tmp_path_factory, rows, separ
     path = tmp_path_factory.mktemp("sheet") / "sheet.csv"
     text = pd.DataFrame(rows, columns=["FILE", "Patient"]).to_csv(sep=separator, index=False)
     path.write_text("A title\n" * titles + text + "\n\n")
-    assert find_sheet(path, {"file", "patient"}.issubset).to_numpy().tolist() == [list(row) for row in rows]
+    (sheet,) = read_workbook(path, {"file", "patient"}.issubset).sheets
+    assert sheet.cells.to_numpy().tolist() == [list(row) for row in rows]
 
 
 def test_box_csv_yolo_and_an_untidy_sheet_give_one_table(tmp_path, photos):

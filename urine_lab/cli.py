@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import math
 import os
 import sys
@@ -15,6 +16,8 @@ from urine_lab.errors import UserError, printable, without_passwords
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may have letters that the terminal lacks
     training = arguments[:1] == ["run"]
     try:
         _refuse_names_that_are_not_utf8([os.getcwd(), *arguments])

@@ -13,8 +13,8 @@ from urine_lab.errors import some
 
 
 def comparable(name: str) -> str:
-    """One spelling of a name. macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """One spelling of a name. macOS stores an accent apart from its letter, and pasted text has odd spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def original_name(name: str) -> str:

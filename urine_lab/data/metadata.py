@@ -10,7 +10,7 @@ import pandas as pd
 
 from urine_lab.data.columns import is_counter, looks_like_id, pixel_size_unit, remark_in
 from urine_lab.data.file_index import FileIndex, comparable, original_name
-from urine_lab.data.ids import damaged_ids, identifier
+from urine_lab.data.ids import damaged_ids, identifier, one_spelling
 from urine_lab.data.notes import Note
 from urine_lab.data.sheets import Columns, Sheet, Workbook, is_error, numbers, other_worksheets, read_workbook
 from urine_lab.data.units import PLAUSIBLE_PIXEL_SIZES
@@ -112,6 +112,7 @@ def read_facts(sheets: Sequence[ImageSheet], roles: Collection[str], faults: lis
     rows = pd.concat(parts).rename_axis("line").reset_index()
     for role in IDS:
         rows[f"{role}_as_written"], rows[role] = rows[role], rows[role].map(identifier, na_action="ignore")
+    rows["site"] = one_spelling(rows["site"].dropna())
     facts = rows.groupby("image").first()
 
     def refuse_rows(faulty: pd.Series, problem: str, kind: str) -> None:

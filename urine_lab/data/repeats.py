@@ -71,7 +71,7 @@ class _Layout:
         steps = np.abs(self.centres[pairs[:, 0]] - self.centres[pairs[:, 1]])
         by_chance = (4 / np.pi * reach / np.hypot(*steps.T).clip(reach)).clip(max=1).sum()
         straight = (steps.min(axis=1) < reach).sum()
-        return bool(straight > 4 * by_chance and special.pdtrc(straight - 1, by_chance) < REGULAR / 10)
+        return bool(straight > 2 * by_chance and special.pdtrc(straight - 1, by_chance) < REGULAR)
 
     def _repeats_a_step(self, reach: float) -> bool:
         count = len(self.centres)
@@ -110,7 +110,9 @@ def repeated_fields(objects: pd.DataFrame, images: pd.DataFrame) -> list[tuple[s
         one, other = members[first][0], members[second][0]
         if fields.connected(one, other) or (sizes[first] != sizes[second]).any():
             continue
-        if _evidence(layouts[first], layouts[second], shift) > needed and not (is_regular(first) or is_regular(second)):
+        if _evidence(layouts[first], layouts[second], shift) > needed and not (
+            is_regular(first) and is_regular(second)
+        ):
             fields.merge(one, other)
     # What most photos have in common is a layout, such as a grid of wells, and no field.
     return sorted(tuple(sorted(names)) for names in fields.subsets() if 1 < len(names) <= max(3, len(members) / 2))

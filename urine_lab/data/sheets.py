@@ -33,7 +33,7 @@ class Sheet:
     """The text cells under one header, indexed by line."""
 
     path: Path
-    worksheet: str  # empty in a text file
+    worksheet: str  # empty where the file has one only
     cells: pd.DataFrame  # by header, as it is written
     headers: dict[str, list[str]]  # those that claim each role, the best first
     silenced: frozenset[str]  # the headers that the user has said to ignore
@@ -198,6 +198,7 @@ def _sheet(
 
 def numbers(sheet: Sheet, cells: pd.Series, faults: list[Note], *, optional: bool = False) -> pd.Series:
     """A column as floats, with a decimal point or a decimal comma. What is no number is NaN, and a fault."""
+    cells = cells if cells.str.isascii().all() else cells.str.normalize("NFKC")
     with_comma = cells[cells.str.contains(",")]
     values = pd.to_numeric(cells.str.replace(",", ".").str.replace("\u2212", "-"), errors="coerce").astype(float)
     thousands = with_comma.str.fullmatch(r"[1-9]\d{0,2},\d{3}(\.\d+)?")

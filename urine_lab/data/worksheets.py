@@ -25,15 +25,16 @@ def check_size(path: Path, size: int | None = None) -> None:
 
 
 def worksheets(path: Path) -> Iterator[tuple[str, Iterator[Rows]]]:
-    """Each worksheet's name, and the ways to take it as rows: for a text file, one for each separator."""
+    """Each worksheet's name if there are several, and the ways to take it as rows: for a text file, one for each separator."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
     check_size(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(member.file_size for member in archive.infolist()))
-        for name, rows in _workbook(path.read_bytes()).items():
-            yield name, iter([iter(rows)])
+        filled = {name: rows for name, rows in _workbook(path.read_bytes()).items() if rows}
+        for name, rows in filled.items():
+            yield name if len(filled) > 1 else "", iter([iter(rows)])
     else:
         text = path.read_text(encoding="utf-8-sig")
         yield "", (_separated(text, separator) for separator in ",;\t|")
