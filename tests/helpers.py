@@ -1,8 +1,11 @@
 """Small data sets, and the ways in which tests call the product."""
 
+import io
 import subprocess
 import sys
+from contextlib import chdir, nullcontext, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,12 @@ import torch
 from hydra import compose, initialize_config_dir
 from PIL import Image, ImageDraw
 
+from urine_lab.cli import main
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.runner import execute
 from urine_lab.settings import CONF
+from urine_lab.sweeps import app, processes
 from urine_lab.sweeps.grid import expand
 from urine_lab.sweeps.plan import make_plan
 from urine_lab.sweeps.search.candidates import Candidates
@@ -46,6 +51,20 @@ def cli(workdir, *arguments, succeeds=True, **options):
     assert (done.returncode == 0) == succeeds, output
     assert "Traceback" not in output, output
     return output
+
+
+def in_process(workdir, *arguments):
+    """The same without a new interpreter, for tests of many commands. An error raises SystemExit."""
+    # One fork server for all commands, which spares each of them the imports
+    processes.context.set_forkserver_preload(["urine_lab.sweeps.preload"])
+    with (
+        chdir(workdir),
+        patch.object(sys, "argv", ["run.py"]),
+        patch.object(app, "preloading", nullcontext),
+        redirect_stdout(io.StringIO()) as output,
+    ):
+        main(list(map(str, arguments)))
+    return output.getvalue()
 
 
 def by_hydra(overrides):

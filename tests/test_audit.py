@@ -137,3 +137,19 @@ def test_urised2ks_leak_and_shortcut_are_found(real_data, tmp_path, monkeypatch)
     result = audit(Source.custom(root=str(real_data / "urised2k"), **groups), tmp_path)
     assert "specimens in more than one partition" in kinds(result)["leak"]
     assert result.background["given"] > result.background["group"] + 0.2 and "shortcut" in kinds(result)
+
+
+@pytest.mark.parametrize(("columns", "rows", "filled"), [(3, 3, 1), (2, 2, 1), (10, 8, 0.4)])
+def test_boxes_on_a_grid_are_no_repeated_field(columns, rows, filled):
+    rng = np.random.default_rng(0)
+    grid = (np.mgrid[:columns, :rows].reshape(2, -1).T + 0.5) / (columns, rows) * (1200, 800)
+    photos = {f"other {at}": rng.uniform(0, (1200, 800), (9, 2)) for at in range(18)}
+    photos |= {str(at): (grid + rng.normal(0, 1, grid.shape))[rng.random(len(grid)) < filled] for at in range(12)}
+    assert fields_among(photos) == []
+
+
+def test_a_dense_field_is_found_among_others():
+    rng = np.random.default_rng(0)
+    photos = {name: rng.uniform(0, (1200, 800), (300, 2)) for name in "abcd"}
+    again = photos["a"] + (60, 40) + rng.normal(0, 1.5, (300, 2))
+    assert fields_among(photos | {"e": again[(again < (1200, 800)).all(axis=1)][30:]}) == [("a", "e")]

@@ -2,19 +2,15 @@
 
 import re
 import shlex
-import sys
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, TINY_DETECTOR, config, crops, custom, draw_class_folders, draw_photos, noise, save
+from helpers import ROOT, TINY_DETECTOR, config, crops, custom, draw_class_folders, draw_photos, in_process, noise, save
 
-from urine_lab import cli
 from urine_lab.augment import operations
 from urine_lab.data import readers
-from urine_lab.sweeps import app, processes
 
 # test_slurm.py runs the commands of clusters.md, and test_study.py `urine-lab ui`.
 PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name != "clusters.md")]
@@ -76,15 +72,11 @@ def lab(tmp_path, monkeypatch):
     save(noise(1), tmp_path / "crop.png")
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["run.py"])
-    # One fork server for all commands, which spares each of them the imports
-    monkeypatch.setattr(app, "preloading", nullcontext)
-    processes.context.set_forkserver_preload(["urine_lab.sweeps.preload"])
     return tmp_path
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_can_be_followed_from_top_to_bottom(page, lab, capsys):
+def test_a_page_can_be_followed_from_top_to_bottom(page, lab):
     for language, file, text in blocks(page):
         if file and not file.startswith("urine_lab/"):
             (lab / file).parent.mkdir(parents=True, exist_ok=True)
@@ -93,8 +85,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, lab, capsys):
             exec(text, {})
         elif language == "sh":
             for command in commands(text):
-                cli.main(command)
-                assert re.search(r'Report: |Wrote |"problems"|^model:', capsys.readouterr().out, re.M), command
+                assert re.search(r'Report: |Wrote |"problems"|^model:', in_process(lab, *command), re.M), command
     assert all(set(pd.read_csv(runs)["status"]) == {"finished"} for runs in lab.glob("outputs/*/runs.csv"))
 
 

@@ -1,6 +1,7 @@
 """`predict` and `evaluate`, with each kind of model."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -10,12 +11,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from helpers import ROOT, TINY, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, noise, save, table, train
 from PIL import Image
 from scipy import stats
 from services import browser_page
 
 from urine_lab.bundle import Bundle
+from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
 from urine_lab.errors import UserError
 from urine_lab.inference.evaluate import evaluate
@@ -264,3 +267,91 @@ def test_other_results_are_not_overwritten_and_missing_groups_are_asked_for_in_f
         predict(detector[1], lab[0], tmp_path)
     output = cli(tmp_path, "evaluate", detector[1], lab[0], "--out", "scores", succeeds=False)
     assert "--metadata patients.xlsx" in output and "--independent" in output and "dataset." not in output
+
+
+def test_every_folder_page_and_file_is_accounted_for(detector, tmp_path):
+    save(field("disc"), tmp_path / "new/007/a.png")
+    save(field("disc", "ring"), tmp_path / "new/7/a.tif", save_all=True, append_images=[field(), field("square")])
+    shutil.copy(tmp_path / "new/007/a.png", os.fsencode(tmp_path) + b"/new/007/\xe9.png")
+    (tmp_path / "new/8").mkdir()
+    result = predict(detector[1], tmp_path / "new", tmp_path / "out")
+    counts = result.specimens.groupby("specimen").agg({"fields": "max", "total": "sum"})
+    assert counts.to_dict("index") == {"007": {"fields": 1, "total": 1}, "7": {"fields": 3, "total": 3}}
+    assert "have no counts: 8." in " ".join(result.cautions) and list(result.unreadable) == [r"007/\xe9.png"]
+    assert set(pd.read_csv(tmp_path / "out/particles.csv")["image"]) == {"007/a.png", "7/a.tif#1", "7/a.tif#3"}
+
+
+def test_deep_photos_are_scaled_by_their_camera_and_sized_by_their_tags(detector, tmp_path):
+    def particles(name, *photos, **options):
+        (tmp_path / name).mkdir()
+        for at, values in enumerate(photos):
+            tifffile.imwrite(tmp_path / name / f"{at}.tif", values, **options)
+        predict(detector[1], tmp_path / name, tmp_path / "out")
+        return pd.read_csv(tmp_path / "out/particles.csv").drop(columns="specimen")
+
+    plain = [np.array(field("disc", "ring")), np.array(field("square")) // 5]
+    twelve = [np.rint(values * (4095 / 255)).astype(np.uint16) for values in plain]
+    plain[0][0, 0], twelve[0][0, 0] = 255, 65535
+    pd.testing.assert_frame_equal(particles("twelve", *twelve), particles("eight", *plain))
+    large = np.array(field("disc", "ring").resize((720, 240)))
+    tagged = particles("tagged", large, imagej=True, resolution=(6, 6), metadata={"unit": "um"})
+    assert len(tagged) == 2 and (tagged["xmax"] - tagged["xmin"]).between(80, 100).all()
+
+
+def edited(model, target, **changes):
+    manifest = json.loads((shutil.copytree(model / "model", target) / "bundle.json").read_text()) | changes
+    (target / "bundle.json").write_text(json.dumps({key: value for key, value in manifest.items() if value != "gone"}))
+    return target
+
+
+def test_a_grade_is_withheld_for_a_class_that_the_model_does_not_find(detector, tmp_path):
+    (tmp_path / "grades.csv").write_text("class,per field,grade\nsquare,0,normal\n<script>,0,normal\n=1+1,0,normal")
+    figures = {
+        "square": {"recall": 0, "precision": 0, "support": 9},
+        "=1+1": {"recall": 1, "precision": 0.8, "support": 9},
+    }
+    model = edited(detector[1], tmp_path / "model", validated=figures)
+    result = predict(model, save(field(), tmp_path / "a.png"), tmp_path / "out", grades=tmp_path / "grades.csv")
+    rows = result.specimens.set_index("label")
+    assert rows["grade"].to_dict() == {"square": "withheld", "<script>": "withheld", "=1+1": "normal"}
+    assert list(rows.loc["=1+1", ["val_recall", "val_precision"]]) == [1, 0.8]
+    assert Model(detector[1]).validated()["recall"].to_dict() == detector[0].per_class["val"]["recall"]
+
+
+def test_a_bundle_of_0_2_still_stretches_its_crops(shapes, tmp_path):
+    _, folder = train(tmp_path, *custom(shapes), *TINY)
+    old = Bundle(
+        edited(folder, tmp_path / "old", stretched="gone", cameras="gone", validated="gone", trained_groups=[])
+    )
+    oblong = decode(next(shapes.rglob("*.png"))).resize((96, 48))
+    square = oblong.resize((48, 48), Image.Resampling.BICUBIC)
+    np.testing.assert_allclose(old.classify(oblong), Bundle(folder).classify(square), atol=1e-6)
+    assert np.abs(old.classify(oblong) - Bundle(folder).classify(oblong)).to_numpy().max() > 1e-3
+
+
+def test_evaluate_lists_the_boxes_that_it_counts_and_compares_sites_on_the_same_classes(detector, lab, tmp_path):
+    boxes, sheet = pd.read_csv(lab[0] / "boxes.csv"), pd.read_csv(lab[1])
+    root = shutil.copytree(lab[0], tmp_path / "photos")
+    boxes[(sheet["site"] == "north") | (boxes["label"] != "square")].to_csv(root / "boxes.csv", index=False)
+    result = evaluate(detector[1], root, tmp_path / "out", metadata=lab[1])
+    outcomes = pd.read_csv(tmp_path / "out/predictions.csv")["outcome"].value_counts()
+    totals = result.specimens[["true", "predicted", "right"]].sum()
+    assert outcomes["false"] == totals["predicted"] - totals["right"] > 0 and outcomes["hit"] == totals["right"]
+    shared = result.per_site[result.per_site["class"] != "square"].groupby("site")["ap50"].mean()
+    assert list(result.metrics["map50"][1:]) == pytest.approx(list(shared)) and list(result.metrics["classes"]) == [
+        3,
+        2,
+        2,
+    ]
+    with pytest.raises(UserError, match="the model has no class 'sqare'"):
+        evaluate(detector[1], root, tmp_path / "out", metadata=lab[1], labels={"square": "sqare"})
+
+
+@pytest.mark.parametrize("ids", [None, ["0123456789abcdef"]], ids=["new", "0.2.0"])
+def test_a_shared_bundle_holds_no_ids_and_evaluate_asks_about_them(classifier, lab, tmp_path, ids):
+    export(edited(classifier[1], tmp_path / "model", trained_groups=ids), tmp_path / "shared/onnx")
+    assert not json.loads((tmp_path / "shared/onnx/bundle.json").read_text())["trained_groups"]
+    with pytest.raises(UserError, match="add --other-patients"):
+        evaluate(tmp_path / "shared/onnx", lab[0], tmp_path / "out", metadata=lab[1])
+    result = evaluate(tmp_path / "shared/onnx", lab[0], tmp_path / "out", metadata=lab[1], other_patients=True)
+    assert result.metrics["images"][0] == 24 - len(Bundle(classifier[1]).manifest.trained_images)

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import DEVICES, TINY, config, custom, draw_class_folders, draw_photos, train
+from helpers import DEVICES, TINY, config, custom, draw_class_folders, draw_photos, planned_run, train
 from safetensors.torch import load_file
 from safetensors.torch import save as safetensors_bytes
 
 from urine_lab.bundle import Bundle
 from urine_lab.errors import UserError
 from urine_lab.models import weights
+from urine_lab.models.backbones import Backbone
 
 UNTRAINED = ["model.pretrained=false", "trainer.steps=2", "model.batch_size=4"]
 
@@ -130,3 +131,24 @@ def test_a_bundle_with_foreign_code_is_refused(tmp_path, shapes):
     skops.io.dump({"estimator": json.dumps}, folder / "model/fitted.skops")
     with pytest.raises(UserError, match="never saves"):
         Bundle(folder / "model")
+
+
+@pytest.mark.parametrize(
+    ("options", "share"),
+    [
+        ([], "96.4%"),
+        (["model.backbone=vit_small_patch14_dinov2.lvd142m", "model.size=56"], "100.0%"),
+        (["model.backbone=resnet18.a1_in1k"], "94.3%"),
+    ],
+)
+def test_pretrained_networks_keep_most_parameters_trainable(tmp_path, shapes, capsys, options, share):
+    run = planned_run(tmp_path, *custom(shapes), *options)
+    run.task.prepare(run.job, "cpu")
+    assert f"{share} of its" in capsys.readouterr().out
+
+
+def test_freezing_a_swin_stops_after_its_first_stage():
+    backbone = Backbone(backbone="swin_tiny_patch4_window7_224", pretrained=False, weights=None, size=64)
+    backbone.freeze(network := backbone.create(load=False, max_stride=16), 4)
+    frozen = {name.split(".")[2] for name, parameter in network.named_parameters() if not parameter.requires_grad}
+    assert frozen == {"patch_embed", "layers_0"}

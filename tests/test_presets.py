@@ -93,3 +93,11 @@ def test_tuncer_says_where_to_get_it_and_reads_its_layout(tmp_path, monkeypatch)
 def test_the_synthetic_hierarchy_is_that_of_the_renderer():
     hierarchy = config().dataset.hierarchy
     assert {fine: coarse for coarse, members in hierarchy.items() for fine in members} == SUBSTANCES
+
+
+def test_results_of_the_transfer_preset_are_marked_on_the_data_that_chose_it(tmp_path, real_data):
+    def leaky(*overrides):
+        return [part.leaky for part in plan(tmp_path, "dataset=urised2k", *overrides).study.comparisons]
+
+    assert leaky("model=classifier_transfer", "split=repeated,held_out") == [True, False]
+    assert leaky("aug=all,transfer", "split.index=1") == [True]

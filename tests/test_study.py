@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import TINY, cli, command, custom, draw_class_folders, runs_of
+from helpers import TINY, cli, command, custom, draw_class_folders, in_process, runs_of
 from playwright.sync_api import expect
 from scipy import stats
-from services import browser_page, kill, mirrored, mlflow_server, started, statuses, wait_for
+from services import browser_page, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from urine_lab.bundle import Bundle
@@ -208,3 +208,24 @@ def test_a_newer_format_is_refused_not_misread(copied):
     path = copied / "outputs/try/study.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
     assert "newer Urine Lab" in cli(copied, "report", "outputs/try", succeeds=False)
+
+
+def test_a_failing_arm_is_left_out_and_the_report_says_which_model_is_there(copied):
+    folder, runs = copied / "outputs/try", runs_of(copied / "outputs/try")
+    assert "Saved model: 'all'" in in_process(copied, "report", folder)
+    for run_id in runs.query("arm == 'all' and split > 0")["run_id"]:
+        path = folder / "runs" / run_id / "record.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"status": "failed", "error": "diverged"}))
+    output = in_process(copied, "report", folder)
+    arms = pd.read_csv(folder / "tables/arms.csv", index_col="arm")
+    assert arms["test"].to_dict() == pytest.approx(
+        runs.groupby("arm")["test_balanced_accuracy"].mean().drop("all").to_dict()
+    )
+    assert "'all' on 2 of 3 splits" in output and "not the chosen one: model/ holds 'all'" in output
+
+
+def test_a_failed_connection_does_not_print_its_password(copied, arguments):
+    for password in ("s3cret", "s3c/ret#word"):
+        output = in_process(copied, *arguments, f"tracking.uri=http://me:{password}@127.0.0.1:{free_port()}")
+        stored = (copied / "outputs/try/study.json").read_text()
+        assert "MLflow at tracking.uri failed" in output and "s3c" not in output + stored

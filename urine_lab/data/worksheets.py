@@ -25,7 +25,7 @@ def check_size(path: Path, size: int | None = None) -> None:
 
 
 def worksheets(path: Path) -> Iterator[tuple[str, Iterator[Rows]]]:
-    """Each worksheet's name if there are several, and the ways to take it as rows: for a text file, one for each separator."""
+    """Each worksheet's name if there are several, and the ways to take it as rows: in text, one for each separator."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
     check_size(path)

@@ -63,7 +63,7 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
     strays = Strays(root, images)
     found: dict[str, Reading] = {}
     for name in [name for name in layouts if name != FALLBACK] if layout == "auto" else [layout]:
-        if reading := attempt(name, _without(files, *(own.used or () for own in found.values() if own.partitions))):
+        if reading := attempt(name, _without(files, *(own.used or () for own in found.values()))):
             found[name] = reading
             if reading.used is None:
                 break
@@ -72,7 +72,7 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
         found = {
             n: own for n, own in found.items() if own.partitions or any(map(strays.may_hold_labels, own.used or ()))
         }
-    chosen = max(found, key=lambda name: (len(found[name].objects) > 0, bool(found[name].partitions)), default="")
+    chosen = max(found, key=lambda name: _weight(found[name]), default="")
     reading = found.get(chosen) or _nothing(images)
 
     named = [name for name in files if name.lower().endswith(SHEET_SUFFIXES) and (root / name).resolve() in given]
@@ -87,7 +87,7 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
         if not chosen and not unread and not prelabels:
             faults += [_beside(root, folder) for folder in strays.beside_the_root()]
             reading, chosen = attempt(FALLBACK, files) or reading, FALLBACK
-        faults += [*reading.doubts, *_unread(root, unread, chosen, rivals)]
+        faults += [*reading.doubts, *_unread(root, unread, chosen, reading, rivals)]
         left = _without(left, unread)
     if not reading.partitions and not reading.faults and not faults:
         expected = "; or ".join(own.expects for name, own in layouts.items() if layout in ("auto", name))
@@ -114,6 +114,11 @@ def _nothing(images: list[str]) -> Reading:
     return Reading(images, {}, pd.DataFrame(columns=OBJECT_COLUMNS), boxed=True, relative=False, used=[])
 
 
+def _weight(reading: Reading) -> tuple[bool, bool, int]:
+    """Of several layouts in one folder, an audit goes on with the heaviest."""
+    return len(reading.objects) > 0, len(reading.objects) > 0 and reading.boxed, len(reading.partitions)
+
+
 def _read_by(name: str, readings: dict[str, Reading]) -> str:
     return next((layout for layout, own in readings.items() if own.partitions and name in (own.used or ())), "")
 
@@ -137,7 +142,7 @@ def _beside(root: Path, folder: str) -> Note:
     return Note(text, "unread")
 
 
-def _unread(root: Path, names: list[str], chosen: str, rivals: dict[str, Reading]) -> list[Note]:
+def _unread(root: Path, names: list[str], chosen: str, reading: Reading, rivals: dict[str, Reading]) -> list[Note]:
     by_layout: dict[str, list[str]] = {}
     for name in names:
         by_layout.setdefault(_read_by(name, rivals), []).append(name)
@@ -145,7 +150,8 @@ def _unread(root: Path, names: list[str], chosen: str, rivals: dict[str, Reading
     faults = []
     for layout, own in by_layout.items():
         if layout:
-            cause = f"They are {layout} labels, and a data set is read in one layout. Export all labels in one format"
+            beside = f"beside {chosen} labels in {summarise(reading.used or ())}"
+            cause = f"They are {layout} labels, {beside}. Export all labels in one format"
         else:
             cause = f"{_why_not(root, own, rivals)} Convert them, or move them out of the folder"
         text = f"These files in {root} may hold labels, but were not read: {summarise(own)}. {cause}"
