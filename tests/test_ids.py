@@ -136,3 +136,17 @@ def test_a_deeper_level_of_folders_is_asked_about(tmp_path):
     with pytest.raises(UserError, match=r"deeper level.*dataset\.group_folder=2"):
         load(tmp_path / "data")
     assert list(load(tmp_path / "data", group_folder=2).images["group"]) == ["p1", "p1", "p2"]
+
+
+def test_a_column_of_codes_under_an_unknown_header_is_asked_about_where_no_patient_is_named(read):
+    with pytest.raises(UserError, match="the column 'Kranker'"):
+        read({"sample": "stuv", "Kranker": ["A1", "A1", "B2", "B2"]})
+    with pytest.raises(UserError, match="worksheet 'key' seems to give"):
+        files = [["file", "sample"], *zip(FILES, "stuv", strict=True)]
+        read(workbook(photos=files, key=[["Patient", "first", "second"], ["A", "s", "t"]]))
+
+
+def test_a_sheet_may_give_partitions_and_another_file_the_specimens_patients(read, tmp_path):
+    write(tmp_path / "data/people.csv", "sample,patient\ns,A\nt,B\nu,A\nv,C")
+    images = read({"sample": "stuv", "split": ["train", "test", "train", "Validation"]})
+    assert pattern_of(images["group"]) == "0102" and list(images["partition"]) == ["train", "test", "train", "val"]

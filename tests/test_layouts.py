@@ -221,3 +221,23 @@ def test_two_versions_of_the_labels_in_one_workbook_do_not_add_up(tmp_path):
         box_rows(PHOTOS).assign(xmin=1).to_excel(file, sheet_name="corrected", index=False)
         pd.DataFrame({"Bild": ["a.png"]}).to_excel(file, sheet_name="more", index=False)
     refused(tmp_path / "data", "(?s)'corrected' labels rbc in a.png, as does.*'more' names images")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,label,x_center,y_center,width,height,angle\na.png,x,9,9,4,4,30", "'angle' may turn the boxes"),
+        ("filename,width,height,class,xmin,ymin,xmax,ymax\na.png,20,15,x,1,1,9,9", "a.png is 40x30, not 20x15"),
+    ],
+)
+def test_a_box_sheet_that_cannot_be_taken_as_it_is_stops_the_run(tmp_path, text, message):
+    draw(tmp_path / "data", ["a.png"])
+    write(tmp_path / "data/boxes.csv", text)
+    refused(tmp_path / "data", message)
+
+
+def test_vias_file_attributes_may_name_the_patient(tmp_path):
+    draw(tmp_path / "data", PHOTOS)
+    entries = {name: {"filename": name, "regions": [], "file_attributes": {"Patient": "A"}} for name in PHOTOS}
+    write(tmp_path / "data/via.json", entries)
+    assert list(load(tmp_path / "data").images["group"]) == ["a", "a"]

@@ -116,7 +116,7 @@ def test_use_says_where_to_get_it_and_reads_its_layout(tmp_path, monkeypatch):
     save(noise(9), tmp_path / "use/SegmentationClass/a.png")
     found = table(tmp_path, "dataset=use")
     assert found.images["partition"].tolist() == ["train", "val", "test"]
-    assert all(text in " ".join(found.notes) for text in ("z.xml", "1 images without labels: JPEGImages/d.jpg"))
+    assert all(text in " ".join(found.notes) for text in ("z.xml", "1 image without labels: JPEGImages/d.jpg"))
 
 
 @pytest.mark.parametrize("layout", ["voc", "coco beside", "coco apart"])

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from urine_lab.data.units import LENGTH, micrometres_in
@@ -27,8 +27,8 @@ _HEADERS = {
     "site": (r"site(id|name|no)?", r"(cent(er|re)|hospital|institution|laboratory)(name)?"),
     "pixel_size": (r"pixel(size|width|spacing)|mpp",),
     "empty": (r"empty",),
-    "xmin": (r"xmin|minx|x1|xtl|left|bbox(x|xmin|left)",),
-    "ymin": (r"ymin|miny|y1|ytl|top|bbox(y|ymin|top)",),
+    "xmin": (r"xmin|minx|x1|bx|xtl|left|bbox(x|xmin|left)",),
+    "ymin": (r"ymin|miny|y1|by|ytl|top|bbox(y|ymin|top)",),
     "xmax": (r"xmax|maxx|x2|xbr|right|bboxxmax",),
     "ymax": (r"ymax|maxy|y2|ybr|bottom|bboxymax",),
     "x_center": (r"xcent(er|re)|cent(er|re)x|cx|xc",),
@@ -47,10 +47,13 @@ _PIXELS_PER = rf"(?:px|pix|pixels?) (?:per )?({LENGTH})"
 # Things that have ids, but are no patient and no specimen
 _OTHER_THINGS = re.compile(
     r"image|img|photo|picture|file|field|fov|hpf|frame|page|row|line|box|object|particle|cell|region|roi|annotation|"
-    r"class|label|categor|annotator|labell?er|reader|operator|technician|camera|microscope|device|site|^number of"
+    r"class|label|categor|annotator|labell?er|reader|operator|"
+    r"technician|camera|objective|magnif|microscope|device|site|^number of"
 )
-_PEOPLE_AND_SAMPLES = re.compile(r"(case|visit|slide|tube|barcode|encounter|admission|surname|initials|animal|proband)")
-_PATIENTS = r"pa[ctz]ient|specimen|sample|subject|donor|probe|muestra|chantillon|amostra|campione|hasta"
+_PEOPLE_AND_SAMPLES = r"pt|nhs|uhid|case|visit|slide|tube|barcode|encounter|admission|surname|initials|animal|proband"
+_PATIENTS = (
+    r"pa[ctz]ient|specimen|sample|subject|donor|probe|muestra|chantillon|amostra|campione|hasta|пациент|患者|病人|환자"
+)
 
 
 def words_of(header: str) -> list[str]:
@@ -111,8 +114,14 @@ def looks_like_id(header: str) -> bool:
     if not words or _OTHER_THINGS.search(" ".join(words)):
         return False
     key, ends = "".join(words), (words[0], words[-1])
-    named = re.fullmatch(rf"({_PEOPLE_AND_SAMPLES.pattern}|\w?({_PATIENTS})(e|en|in|s)?){_ID}?", key)
+    named = re.fullmatch(rf"({_PEOPLE_AND_SAMPLES}|\w?({_PATIENTS})(e|en|in|s)?){_ID}?", key)
     return bool(named or any(re.fullmatch(_ID, word) and word != "n" for word in ends) or key.endswith("nummer"))
+
+
+def holds_codes(header: str, cells: Iterable[str]) -> bool:
+    """Whether the cells look like ids, such as A17 or 40012, under a header that says nothing against it."""
+    coded = all(re.fullmatch(r"[^\W\d]+[-_/ ]?\d[\w/-]*|\d{5,}", cell) for cell in cells)
+    return coded and not _OTHER_THINGS.search(key_of(header)) and "date" not in key_of(header)
 
 
 def is_counter(header: str) -> bool:

@@ -1,20 +1,32 @@
 """From a data set's settings to its checked table."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from urine_lab.data.columns import key_of
 from urine_lab.data.declared_sizes import reconcile_sizes
+from urine_lab.data.depth import Depths
 from urine_lab.data.groups import assign_groups
 from urine_lab.data.locate import locate
-from urine_lab.data.metadata import FACTS, IDS, ImageSheet, open_metadata, read_facts, tie_to_images, unused_ids
+from urine_lab.data.metadata import (
+    FACTS,
+    IDS,
+    ImageSheet,
+    by_specimen,
+    open_metadata,
+    placeholders,
+    read_facts,
+    tie_to_images,
+    unused_ids,
+)
 from urine_lab.data.notes import Note, refuse
 from urine_lab.data.objects import check_boxes, map_labels
 from urine_lab.data.pixel_sizes import settle_pixel_sizes
 from urine_lab.data.probing import probe
 from urine_lab.data.readers import read
-from urine_lab.data.readers.reading import Reading, partition_of
+from urine_lab.data.readers.reading import Reading, partition_named, partition_of
 from urine_lab.data.repeats import repeated_fields
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
@@ -23,11 +35,17 @@ from urine_lab.options import option
 
 
 def load_table(
-    source: Source, workdir: Path, cache: Path, *, lenient: bool = False, pixel_size: float | None = None
+    source: Source,
+    workdir: Path,
+    cache: Path,
+    *,
+    lenient: bool = False,
+    pixel_size: float | None = None,
+    for_model: Callable[[Depths], Depths] = lambda depths: depths,
 ) -> Table:
     """With `lenient`, each fault is a note instead of an error, and the table holds whatever could be read.
 
-    `pixel_size` is that of the photos for which no sheet gives one.
+    `pixel_size` is that of the photos for which no sheet gives one, and `for_model` adapts their depths to a model's.
     """
     root = locate(source, workdir, cache)
     given = [
@@ -42,16 +60,25 @@ def load_table(
     if facts is not None:
         empty = facts.index[facts["empty"]]
         if labelled := sorted(set(empty) & set(reading.objects["image"])):
-            text = f"{source.metadata or root} says that {some(labelled)} are empty, but they have labels."
+            text = f"{source.metadata or root} marks images as empty that have labels: {some(labelled)}."
             faults.append(Note(f"{text} Correct one of the two.", "conflicting", labelled))
         partitions = {name: partition_of(name) for name in empty} | partitions
+        for name, stated in facts["partition"].map(partition_named).items():
+            if stated and name in partitions:
+                if partitions[name] not in ("", stated):
+                    text = f"The sheet puts {name} in {stated}, and its labels put it in {partitions[name]}."
+                    faults.append(
+                        Note(f"{text} Correct one, or ignore the sheet's column with {option('columns')}.", "leak")
+                    )
+                partitions[name] = stated
+        notes += [Note(f"{text} Images with the same such word share a group.", "ids") for text in placeholders(facts)]
     if not lenient:
         refuse(faults)
     if unlabelled := [name for name in reading.images if name not in partitions]:
-        text = f"Left out {len(unlabelled)} images without labels: {some(unlabelled, 3)}."
+        text = f"Left out {counted(len(unlabelled), 'image')} without labels: {some(unlabelled, 3)}."
         notes.append(Note(text, "unlabelled", unlabelled))
 
-    images, depths, broken, about_depth = probe(root, sorted(partitions), cache, source.bit_depth)
+    images, depths, broken, about_depth = probe(root, sorted(partitions), cache, source.bit_depth, for_model)
     notes += about_depth
     if broken:
         listed = some(f"{root / name} ({cause})" for name, cause in broken.items())
@@ -61,7 +88,11 @@ def load_table(
     images, objects = reconcile_sizes(root, reading.declared_sizes, images, objects, notes, faults)
     if len(blank := images.index.difference(pd.Index(objects["image"]))):
         notes.append(
-            Note(f"Took {len(blank)} labelled images without boxes as empty: {some(blank, 3)}.", "empty", blank)
+            Note(
+                f"Took {counted(len(blank), 'labelled image')} without boxes as empty: {some(blank, 3)}.",
+                "empty",
+                blank,
+            )
         )
     objects = check_boxes(map_labels(objects, source, notes, faults), images, reading.relative, notes, reading.boxed)
     # One order, however the files list them, so that equal data gives equal splits and run ids.
@@ -102,7 +133,7 @@ def _sheets(
     if source.metadata:
         path, given = Path(source.metadata).expanduser(), []
         if not path.is_file():
-            raise UserError(f"{path} does not exist. Check the path.")
+            raise UserError(f"{path} does not exist, or is no file. Check the path.")
         try:
             given = tie_to_images(open_metadata(path, source.columns), reading.images, notes, faults)
         except UserError as error:
@@ -112,8 +143,16 @@ def _sheets(
     else:
         by_sheet = not (source.group_pattern or source.independent) and any(own.names_ids for own in reading.sheets)
         roles = FACTS if by_sheet else FACTS[len(IDS) :]
-        sheets = [(own, roles if any(role in own.sheet for role in roles) else ()) for own in reading.sheets]
+        sheets = [
+            (own, roles if any(role in own.sheet for role in set(roles) - set(own.roles)) else ())
+            for own in reading.sheets
+        ]
 
+    for sheet in reading.specimen_sheets:
+        if tied := [own for own, roles in sheets if "patient" in roles and "specimen" in own.sheet]:
+            sheets.append((by_specimen(sheet, tied), FACTS))
+        else:
+            notes.append(Note(f"Ignored {sheet}: no sheet gives the images' specimens.", "ids"))
     for own, roles in sheets:
         path = own.sheet.path
         notes.append(

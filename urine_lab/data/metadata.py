@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from urine_lab.data.columns import is_counter, looks_like_id, pixel_size_unit, remark_in
+from urine_lab.data.columns import holds_codes, is_counter, looks_like_id, pixel_size_unit, remark_in
 from urine_lab.data.file_index import FileIndex, comparable, original_name
 from urine_lab.data.ids import damaged_ids, identifier, one_spelling
 from urine_lab.data.notes import Note
@@ -18,7 +18,7 @@ from urine_lab.errors import UserError, counted, some
 from urine_lab.options import option
 
 IDS = ("patient", "specimen")
-FACTS = (*IDS, "site", "pixel_size", "empty")
+FACTS = (*IDS, "site", "pixel_size", "empty", "partition")
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0", "")
 
 
@@ -73,17 +73,21 @@ def tie_to_images(
         files = index.resolve(sheet, given, faults)
         files = files.fillna(originals.resolve(sheet, given[files.isna()], faults)).dropna()
         if len(others := sheet["file"].drop(files.index)):
-            text = f"{sheet}: ignored {counted(len(others), 'row')} that name no image here: {some(others, 3)}."
+            text = f"{sheet}: ignored {counted(len(others), 'row')} for files that are not here: {some(others, 3)}."
             notes.append(Note(text))
         tied.append(ImageSheet(sheet, files.map(lambda name: renamed.get(name, [name])).explode().astype(str)))
     for sheet in (sheet for sheet in workbook.sheets if "file" not in sheet):
-        tied += [_by_specimen(sheet, tied)]
+        tied += [by_specimen(sheet, tied)]
     notes += other_worksheets(workbook, str(workbook.path))
     faults += worksheets_that_name_images(workbook, index, "file and patient (or specimen)")
+    if not any("patient" in own.sheet for own in tied):
+        faults += _worksheets_of_patients(
+            workbook, {identifier(cell) for own in tied for cell in own.sheet["specimen"]}
+        )
     return tied
 
 
-def _by_specimen(sheet: Sheet, tied: list[ImageSheet]) -> ImageSheet:
+def by_specimen(sheet: Sheet, tied: list[ImageSheet]) -> ImageSheet:
     """A worksheet of specimens speaks of the images that the others give these specimens."""
     known = pd.concat(
         pd.DataFrame({"image": own.images, "id": own.sheet["specimen"][own.images.index].map(identifier)})
@@ -92,6 +96,19 @@ def _by_specimen(sheet: Sheet, tied: list[ImageSheet]) -> ImageSheet:
     lines = sheet["specimen"].map(identifier).rename("id").rename_axis("line").reset_index()
     pairs = lines[lines["id"] != ""].merge(known.drop_duplicates(), on="id")
     return ImageSheet(sheet, pairs.set_index("line")["image"], ())
+
+
+def _worksheets_of_patients(workbook: Workbook, specimens: set[str]) -> list[Note]:
+    return [
+        Note(
+            f"{workbook.path}, worksheet '{name}' seems to give the specimens' patients, but was not read. Give it a "
+            f"row for each specimen and the columns specimen and patient, or name them with {option('columns')}.",
+            "ids",
+        )
+        for name, rows in workbook.others.items()
+        if any(map(looks_like_id, cells := [cell for row in rows for cell in row if cell]))
+        and any(not cell.isdigit() or len(cell) > 3 for cell in specimens & set(map(identifier, cells)))
+    ]
 
 
 def worksheets_that_name_images(workbook: Workbook, index: FileIndex, expected: str) -> list[Note]:
@@ -133,7 +150,7 @@ def read_facts(sheets: Sequence[ImageSheet], roles: Collection[str], faults: lis
         refuse_rows(rows["image"].isin(_under_merged_cells(facts)) & rows["sound"], problem, "ids")
         facts = facts.drop(nameless)
     facts = facts.drop(rows["image"][~rows["sound"]], errors="ignore").drop(columns=["line", "sheet", "sound"])
-    texts = [*IDS, *(f"{role}_as_written" for role in IDS), "site"]
+    texts = [*IDS, *(f"{role}_as_written" for role in IDS), "site", "partition"]
     facts[texts] = facts[texts].fillna("").astype(str)
     return facts.assign(empty=facts["empty"].eq(True), pixel_size=facts["pixel_size"].astype(float))
 
@@ -191,6 +208,16 @@ def specimen_names(facts: pd.DataFrame) -> pd.Series:
     return specimen.where(specimen != "", patient)
 
 
+def placeholders(facts: pd.DataFrame, roles: Collection[str] = IDS) -> list[str]:
+    """Sentences on the ids that only say that the id is unknown."""
+    sentences = []
+    for role in roles:
+        if len(unknown := facts[role][facts[role].str.fullmatch(r"n/?a|nan|none|null|unknown|missing|[?.-]+")]):
+            listed = some(f"'{text}'" for text in unknown.unique())
+            sentences.append(f"The {role} of {counted(len(unknown), 'image')} is {listed}, as for {unknown.index[0]}.")
+    return sentences
+
+
 def unused_ids(own: ImageSheet, groups: pd.Series, specimens: pd.Series | None) -> list[Note]:
     """Faults for the columns that look like ids, were not used, and would have grouped these images otherwise.
 
@@ -201,7 +228,11 @@ def unused_ids(own: ImageSheet, groups: pd.Series, specimens: pd.Series | None) 
     taken = {
         sheet.headers[role][0] for role in (*own.roles, *FACTS[0 if specimens is not None else 2 :]) if role in sheet
     }
-    for header in (header for header in sheet.cells if header not in taken | sheet.silenced and looks_like_id(header)):
+    # Where no column names the patient, one under an unknown header may.
+    patient_wanted = specimens is not None and "patient" not in sheet
+    for header in (header for header in sheet.cells if header not in taken | sheet.silenced):
+        if not (looks_like_id(header) or (patient_wanted and holds_codes(header, set(sheet.cells[header]) - {""}))):
+            continue
         rows = pd.DataFrame({"image": images.array, "id": sheet.cells[header][images.index].map(identifier).array})
         rows = rows[rows["id"] != ""].drop_duplicates()
         is_id = any(header in sheet.headers.get(role, ()) for role in IDS)
@@ -209,7 +240,11 @@ def unused_ids(own: ImageSheet, groups: pd.Series, specimens: pd.Series | None) 
         if (not is_id and (of_objects or constant)) or (is_counter(header) and rows["id"].is_unique):
             continue
         joins = rows["image"].map(groups).groupby(rows["id"]).nunique().max() > 1
-        divides = specimens is not None and rows["id"].groupby(rows["image"].map(specimens)).nunique().max() > 1
+        divides = (
+            specimens is not None
+            and looks_like_id(header)
+            and rows["id"].groupby(rows["image"].map(specimens)).nunique().max() > 1
+        )
         if joins or divides:
             use = "Leave out the option that gives the groups" if specimens is None else ""
             name = f"say what it is with {option('columns', {header: 'patient'})} (or specimen)"

@@ -103,7 +103,7 @@ def photos_of(table: Table, source: Source) -> Photos:
     if not table.boxed:
         raise UserError(
             f"{table.root} holds ready crops, and a detector needs boxes on whole photos (VOC, COCO, YOLO or a box "
-            "CSV). Use model=classifier or model=hybrid for crops."
+            "CSV). Use model=classifier or model=hybrid for crops, or check the layout with `urine-lab audit`."
         )
     if not (table.objects["role"] == "object").any():
         raise UserError(f"{table.root} gives no box to train on. Check {option('labels')} and {option('points')}.")

@@ -1,7 +1,7 @@
 """Decoding a data set's images once, to learn their content, size and depth."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,9 @@ class Probed(NamedTuple):
     notes: list[Note]
 
 
-def probe(root: Path, names: Sequence[str], cache: Path, bit_depth: int | None) -> Probed:
+def probe(
+    root: Path, names: Sequence[str], cache: Path, bit_depth: int | None, adapt: Callable[[Depths], Depths]
+) -> Probed:
     def write(scratch: Path) -> None:
         with ThreadPoolExecutor() as threads:
             scratch.write_text(json.dumps(list(threads.map(_look, (root / name for name in names)))))
@@ -38,7 +40,7 @@ def probe(root: Path, names: Sequence[str], cache: Path, bit_depth: int | None) 
     images = pd.DataFrame(list(sound.values()), pd.Index(list(sound), dtype=str), list(_COLUMNS)).astype(_COLUMNS)
 
     exposures = {name: Exposure(*found["exposure"]) for name, found in sound.items() if found["exposure"]}
-    depths = Depths.of(list(exposures.values()), bit_depth)
+    depths = adapt(Depths.of(list(exposures.values()), bit_depth))
     rescaled = {name: white for name, own in exposures.items() if (white := depths.white_of(own)) != own.own_white}
     keys = [
         digest(found["digest"], rescaled[name]) if name in rescaled else found["digest"]

@@ -138,6 +138,12 @@ def read_workbook(path: Path, is_header: IsHeader, columns: Columns | None = Non
     return workbook
 
 
+def sheet_of(path: Path, header: list[str], rows: list[list[str]], columns: Columns) -> Sheet:
+    """A table that a file of another kind holds."""
+    named = {key_of(name): role for name, role in columns.items()}
+    return _sheet(path, "", header, dict(enumerate(rows, 1)), [], named)
+
+
 def _roles(header: list[str], named: Columns) -> dict[str, list[int]]:
     """The positions of the columns that claim each role, the best first."""
     claims = []
@@ -228,4 +234,8 @@ def whole_table(
 
 def other_worksheets(workbook: Workbook, name: str) -> list[Note]:
     listed = some((f"'{worksheet}'" for worksheet in workbook.others), 30)
-    return [Note(f"{name}: ignored the worksheets {listed}, which have no such header.")] if workbook.others else []
+    return (
+        [Note(f"{name}: ignored the worksheets {listed}, whose columns are not those of the others.")]
+        if workbook.others
+        else []
+    )

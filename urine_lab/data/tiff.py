@@ -89,6 +89,9 @@ class Tiff:
         if values.shape[2] not in (1, 3) or values.dtype.kind not in "buif":
             raise ValueError(f"its {values.shape[2]} channels are not red, green and blue; save it as RGB or grey")
 
+        if values.dtype.kind == "i" and np.mean(values < -np.iinfo(values.dtype).max // 100) > 0.001:
+            raise ValueError("its values are signed and go far below zero; save it as unsigned")
+
         white = self._stated_white(page)
         if page.photometric == PHOTOMETRIC.PALETTE and len(pages) == 1:
             colours = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
@@ -121,10 +124,13 @@ class Tiff:
         if "PhysicalSizeX" in self._ome.attrib:
             unit = self._ome.get("PhysicalSizeXUnit", "µm")
             size = float(self._ome.attrib["PhysicalSizeX"])
+            height = float(self._ome.get("PhysicalSizeY", size))
         else:
             unit = str(self._imagej.get("unit", "")).replace("\\u00B5", "µ")
-            pixels, length = self.fields[0][0].tags.valueof("XResolution", (0, 1))
-            size = length / pixels if pixels else math.nan
+            resolutions = (self.fields[0][0].tags.valueof(f"{axis}Resolution", (0, 1)) for axis in "XY")
+            size, height = (length / pixels if pixels else math.nan for pixels, length in resolutions)
+        if not math.isclose(size, height, rel_tol=0.02):
+            return None  # one size cannot describe oblong pixels
         size *= micrometres_in(unit) or math.nan
         return round(size, 6) if PLAUSIBLE_PIXEL_SIZES[0] <= size <= PLAUSIBLE_PIXEL_SIZES[1] else None
 

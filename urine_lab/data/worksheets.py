@@ -27,7 +27,7 @@ def check_size(path: Path, size: int | None = None) -> None:
 def worksheets(path: Path) -> Iterator[tuple[str, Iterator[Rows]]]:
     """Each worksheet's name if there are several, and the ways to take it as rows: in text, one for each separator."""
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Check the path.")
+        raise UserError(f"{path} does not exist, or is no file. Check the path.")
     check_size(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         with zipfile.ZipFile(path) as archive:

@@ -53,8 +53,7 @@ def evaluate(
     source = Source.custom(root=str(data), metadata=metadata and str(metadata), **data_options)
     _refuse_unknown_targets(source, model)
     with tempfile.TemporaryDirectory() as cache:
-        table = load_table(source, Path(cache), Path(cache), pixel_size=pixel_size)
-    table = replace(table, depths=model.bundle.depths(table.depths))
+        table = load_table(source, Path(cache), Path(cache), pixel_size=pixel_size, for_model=model.bundle.depths)
 
     notes: list[str] = [note for note in table.notes if note.kind]
     table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)

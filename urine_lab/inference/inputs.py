@@ -16,7 +16,15 @@ from urine_lab.data.groups import captured
 from urine_lab.data.ids import one_spelling
 from urine_lab.data.images import UNREADABLE, Header, is_image, load, read_header, why_unreadable
 from urine_lab.data.listing import list_folder
-from urine_lab.data.metadata import IDS, open_metadata, read_facts, specimen_names, tie_to_images, unused_ids
+from urine_lab.data.metadata import (
+    IDS,
+    open_metadata,
+    placeholders,
+    read_facts,
+    specimen_names,
+    tie_to_images,
+    unused_ids,
+)
 from urine_lab.data.notes import Note, refuse
 from urine_lab.data.pixel_sizes import settle_pixel_sizes
 from urine_lab.data.raster import Raster
@@ -73,9 +81,9 @@ def gather(
     else:
         photos["specimen"] = _folder_names(photos["path"])
     photos["pixel_size"] = settle_pixel_sizes(photos["pixel_size"].astype(float), stated, inputs.notes, for_all=False)
-    way = str(metadata) if metadata else "the pattern" if group_pattern else "their folders"
+    way = str(metadata) if metadata else "the pattern" if group_pattern else "the folders"
     specimens = counted(photos["specimen"].nunique(), "specimen")
-    inputs.notes.insert(0, Note(f"{counted(len(photos), 'image file')} of {specimens}, named by {way}."))
+    inputs.notes.insert(0, Note(f"{counted(len(photos), 'image file')} of {specimens}. Specimens are named by {way}."))
 
     inputs.photos = _by_page(photos, inputs.notes)
     deep = inputs.photos[inputs.photos["deep"]]
@@ -136,6 +144,9 @@ def _facts(metadata: Path, paths: pd.Series, columns: Columns | None, notes: lis
     refuse(faults)
     if lacking := [name for path, name in whole.items() if path not in facts.index]:
         raise UserError(f"{metadata} has no row for {some(lacking)}. Add a row for every image.")
+    named_by = facts.assign(specimen=facts["specimen"].where(facts["specimen"] != "", facts["patient"]))
+    if unknown := placeholders(named_by.rename(index=whole), ["specimen"]):
+        raise UserError(f"{metadata}: {unknown[0]} Their counts would be pooled; give each specimen an id of its own.")
     specimens = one_spelling(specimen_names(facts))
     groups = facts["patient"].where(facts["patient"] != "", specimens)
     refuse([fault for own in sheets for fault in unused_ids(own, groups, specimens)])

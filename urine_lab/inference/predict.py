@@ -50,6 +50,7 @@ class Prediction:
 class _Tally:
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     counts: dict[str, Counter[str]] = field(default_factory=dict)
+    copies: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by specimen and checksum
     flagged: int = 0
     overlays: dict[str, pd.DataFrame] = field(default_factory=dict)
     gallery: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -59,6 +60,7 @@ class _Seen(NamedTuple):
     name: str
     size: tuple[int, int]
     particles: pd.DataFrame
+    checksum: int  # of every few pixels, which tells copies of a field
 
 
 @named_as_flags()
@@ -100,6 +102,10 @@ def predict(
         else:
             specimens = summarise_crops(table, read["specimen"])
         cautions = cautions_of(model, read["pixel_size"])
+        if copies := [" = ".join(names) for names in seen.copies.values() if len(names) > 1]:
+            cautions.append(
+                f"These photos are identical, and each is counted as a field: {some(copies)}. Remove copies."
+            )
         specimens = _graded(specimens, model.validated(), scale, cautions)
         write_csv(specimens, folder / "specimens.csv")
 
@@ -123,13 +129,15 @@ def _write_particles(
     seen = _Tally()
     with (folder / "particles.csv").open("w", encoding="utf-8") as file:
         for part in _in_parts(model, photos, picture, unreadable):
-            for name, size, particles in part:
+            for name, size, particles, checksum in part:
+                if model.detects and len(particles):
+                    seen.copies.setdefault((photos["specimen"][name], checksum), []).append(name)
                 seen.sizes[name], seen.counts[name] = size, Counter(particles["label"])
                 if voc:
                     write_prelabels((folder / "voc" / name).with_suffix(".xml"), photos["path"][name], size, particles)
                 if model.detects and len(particles) and len(seen.overlays) < OVERLAYS:
                     seen.overlays[name] = particles
-            rows = pd.concat({name: particles for name, _, particles in part}, names=["image"]).reset_index("image")
+            rows = pd.concat({name: particles for name, _, particles, _ in part}, names=["image"]).reset_index("image")
             rows.insert(1, "specimen", photos["specimen"][rows["image"]].array)
             file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
             seen.flagged += int((rows["flag"] != "").sum())
@@ -193,7 +201,10 @@ def _in_parts(
             unreadable[name] = why_unreadable(error)
             return None
         try:
-            return _Seen(name, photo.size, model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path)))
+            particles = model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path))
+            return _Seen(
+                name, photo.size, particles, hash(photo.resize((128, 128), Image.Resampling.NEAREST).tobytes())
+            )
         except WholeFieldError:
             # Among crops it is a stray photo. Where the first images are all fields, it is the wrong model.
             unreadable[name] = _WHOLE_FIELD

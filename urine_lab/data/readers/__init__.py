@@ -81,6 +81,7 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
     sheets = patient_sheets(root, _without(left, *(own.used or () for own in rivals.values())), images, options)
     if not options.get("metadata"):
         notes, faults, left = notes + sheets.notes, faults + sheets.faults, _without(left, sheets.used)
+    left = _without(left, sheets.of_specimens)
     unread = [name for name in _without(left, sheets.used) if strays.may_hold_labels(name) or _read_by(name, rivals)]
 
     if layout == "auto" and reading.used is not None:
@@ -92,7 +93,10 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
     if not reading.partitions and not reading.faults and not faults:
         expected = "; or ".join(own.expects for name, own in layouts.items() if layout in ("auto", name))
         others = [f"Not read: {summarise(left)}."] if left else []
-        raise UserError("\n".join([f"Found no labels in {root}. Expected {expected}.", *others, *notes]))
+        skipped = [note for note in notes if note.kind in ("", "pre-labels")]
+        faults.append(
+            Note(" ".join([f"Found no labels in {root}.", *skipped, *others, f"Expected {expected}."]), "unlabelled")
+        )
 
     account = [Note(_account(chosen, reading))] if reading.partitions else []
     if left and reading.used is not None:
@@ -100,6 +104,7 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
     return replace(
         reading,
         sheets=reading.sheets + ([] if options.get("metadata") else sheets.tied),
+        specimen_sheets=[sheet for own in sheets.of_specimens.values() for sheet in own],
         notes=[*account, *reading.notes, *notes],
         faults=[*reading.faults, *faults],
     )

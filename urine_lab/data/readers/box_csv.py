@@ -33,6 +33,8 @@ def read_box_csv(root: Path, files: list[str], columns: Columns | None = None) -
         if fault := _fault_in_header(sheet, form):
             rows.faults.append(Note(f"{sheet}{fault}", "unreadable"))
             continue
+        if form == CORNERS and "image_width" not in sheet and _states_photo_sizes(sheet):
+            sheet.headers.update(image_width=sheet.headers["width"], image_height=sheet.headers["height"])
         images = rows.take(sheet, [*form, *_SIZE])
         if all(role in sheet for role in _SIZE):
             stated = (numbers(sheet, sheet[role][images.index], rows.faults, optional=True) for role in _SIZE)
@@ -50,6 +52,14 @@ def read_box_csv(root: Path, files: list[str], columns: Columns | None = None) -
         boxes = pd.concat([images, labels.mask(labels == ""), x, y, right, bottom], axis=1, keys=OBJECT_COLUMNS)
         rows.add(sheet, boxes.dropna())
     return rows.reading(boxed=True, sizes=sizes)
+
+
+def _states_photo_sizes(sheet: Sheet) -> bool:
+    """Beside the corners, TensorFlow's `width` and `height` are the photo's, and other tools' are the box's."""
+    values = pd.DataFrame({role: pd.to_numeric(sheet[role], errors="coerce") for role in (*CORNERS, "width", "height")})
+    of_the_box = (values["xmax"] - values["xmin"] - values["width"]).abs() <= 1
+    one_for_each_photo = values[["width", "height"]].groupby(sheet["file"]).nunique().eq(1).all(axis=None)
+    return bool(one_for_each_photo and not of_the_box.all())
 
 
 def _fault_in_header(sheet: Sheet, form: list[str]) -> str | None:

@@ -71,6 +71,8 @@ def _box(entry: dict[str, Any]) -> Box:
         return extent(points[0::2], points[1::2])
     try:
         box = sized(*entry["bbox"])
+        if entry.get("bbox_mode") == 0:  # Detectron2's mark for two corners
+            box = extent(entry["bbox"][0::2], entry["bbox"][1::2])
     except (TypeError, ValueError):
         raise ValueError(f"a bbox is {bbox}") from None
     attributes = entry.get("attributes")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from urine_lab.data.file_index import FileIndex, original_name
 from urine_lab.data.images import is_image
+from urine_lab.data.metadata import ImageSheet
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.pairing import nearest, pair_by_name
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_of
@@ -31,6 +32,7 @@ class Collector:
     def __init__(self, root: Path, files: list[str], kind: str) -> None:
         self.root, self.kind, self.images = root, kind, [name for name in files if is_image(name)]
         self.partitions: dict[str, str] = {}
+        self.sheets: list[ImageSheet] = []
         self.used: list[str] = []
         self.notes: list[Note] = []
         self.faults: list[Note] = []
@@ -107,6 +109,7 @@ class Collector:
             boxed=True,
             relative=relative,
             declared_sizes=self._sizes,
+            sheets=self.sheets,
             notes=self.notes,
             faults=self.faults,
             used=list(dict.fromkeys(self.used)),

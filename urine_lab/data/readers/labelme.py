@@ -5,22 +5,29 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector, stated_size
 from urine_lab.data.readers.pairing import pair_by_name
 from urine_lab.data.readers.reading import Layout, Reading, json_with
 from urine_lab.data.readers.shapes import Shape, ellipse, extent
+from urine_lab.errors import some
 
 _OUTLINES = ("rectangle", "polygon", "line", "linestrip", "rotation", "oriented_rectangle", "quadrilateral")
 
 
 def read_labelme(root: Path, files: list[str]) -> Reading | None:
     labels = Collector(root, files, "LabelMe")
-    contents = {}
+    contents, flags = {}, set()
     for name in (name for name in files if name.lower().endswith(".json")):
         with labels.reading(name, "Each shape needs a label and points."):
             if isinstance(content := json_with(root / name, "shapes"), dict) and "shapes" in content:
                 size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
                 contents[name] = str(content.get("imagePath") or ""), _shapes(content["shapes"]), size
+                flags |= {flag for flag, on in (content.get("flags") or {}).items() if on}
+    if flags:
+        labels.notes.append(
+            Note(f"Ignored LabelMe's flags {some(sorted(flags), 30)}; only shapes are read.", "ignored")
+        )
 
     # The photo's name inside the file is stale once both are renamed, so it counts only where the file's own fails.
     by_name = pair_by_name(contents, labels.images)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from urine_lab.data.metadata import ImageSheet, open_metadata, tie_to_images
+from urine_lab.data.metadata import ImageSheet, is_metadata, tie_to_images
 from urine_lab.data.notes import Note
+from urine_lab.data.sheets import Sheet, read_workbook
 from urine_lab.data.worksheets import SHEET_SUFFIXES
 from urine_lab.errors import UserError
 
@@ -16,6 +17,7 @@ from urine_lab.errors import UserError
 class PatientSheets:
     used: list[str] = field(default_factory=list)
     tied: list[ImageSheet] = field(default_factory=list)
+    of_specimens: dict[str, list[Sheet]] = field(default_factory=dict)  # by file: those that name no images
     notes: list[Note] = field(default_factory=list)
     faults: list[Note] = field(default_factory=list)
 
@@ -26,7 +28,11 @@ def patient_sheets(root: Path, files: list[str], images: Sequence[str], options:
         notes: list[Note] = []
         faults: list[Note] = []
         with suppress(UserError):  # a sheet of another kind
-            tied = tie_to_images(open_metadata(root / name, options.get("columns")), images, notes, faults)
+            workbook = read_workbook(root / name, is_metadata, options.get("columns"))
+            if not any("file" in sheet for sheet in workbook.sheets):
+                found.of_specimens |= {name: workbook.sheets} if workbook.sheets else {}
+                continue
+            tied = tie_to_images(workbook, images, notes, faults)
             if not any(map(_lists_objects, tied)):
                 found.used.append(name)
                 found.tied += tied

@@ -12,6 +12,7 @@ import pandas as pd
 
 from urine_lab.data.metadata import ImageSheet
 from urine_lab.data.notes import Note
+from urine_lab.data.sheets import Sheet
 from urine_lab.data.table import CORNERS
 from urine_lab.data.worksheets import check_size
 from urine_lab.errors import UserError
@@ -34,6 +35,7 @@ class Reading:
     folder_groups: dict[str, str] = field(default_factory=dict)
     declared_sizes: dict[str, tuple[float, float]] = field(default_factory=dict)  # by the label files
     sheets: list[ImageSheet] = field(default_factory=list)  # they may name patients too
+    specimen_sheets: list[Sheet] = field(default_factory=list)  # other files that give each specimen's patient
     notes: list[Note] = field(default_factory=list)
     faults: list[Note] = field(default_factory=list)  # these stop a study, and an audit lists them
     doubts: list[Note] = field(default_factory=list)  # faults, unless the user has named this layout
@@ -50,7 +52,7 @@ class Layout:
 
 def partition_named(*words: str) -> str:
     """The partition that the first fitting word names, or "". CVAT writes obj_train_data, and COCO train2017."""
-    bare = (re.sub(r"^obj_|_data$|(?<=[a-z])20\d\d$", "", word.strip().lower()) for word in words)
+    bare = (re.sub(r"^obj_|[ _-]?(data|set|images)$|(?<=[a-z])20\d\d$", "", word.strip().lower()) for word in words)
     return next((_PARTITION_NAMES[word] for word in bare if word in _PARTITION_NAMES), "")
 
 

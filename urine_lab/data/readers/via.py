@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from urine_lab.data.columns import key_of, role_of
+from urine_lab.data.metadata import ImageSheet
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector
 from urine_lab.data.readers.reading import Layout, Reading, json_with, partition_in_name
 from urine_lab.data.readers.shapes import Box, Shape, around, ellipse, extent, number, sized
-from urine_lab.data.sheets import Columns, read_workbook
+from urine_lab.data.sheets import Columns, read_workbook, sheet_of
 from urine_lab.errors import UserError, some
 from urine_lab.options import option
 
@@ -40,13 +41,15 @@ def _from_csv(path: Path) -> Entries:
         if b"region_shape_attributes" not in file.read(10_000).lower():
             return []
     regions: dict[str, Entries] = defaultdict(list)
+    described = {}
     for sheet in read_workbook(path, {"file", "regionshapeattributes"}.issubset).sheets:
         if faults := sheet.check([]):
             raise UserError(faults[0])
-        for given, *cells in zip(sheet["file"], sheet["regionshapeattributes"], sheet["regionattributes"], strict=True):
-            shape, attributes = (json.loads(cell or "{}") for cell in cells)
+        roles = ("file", "regionshapeattributes", "regionattributes", "fileattributes")
+        for given, *cells in zip(*(sheet[role] for role in roles), strict=True):
+            shape, attributes, described[given] = (json.loads(cell or "{}") for cell in cells)
             regions[given] += [{"shape_attributes": shape, "region_attributes": attributes}] if shape else []
-    return [{"filename": given, "regions": own} for given, own in regions.items()]
+    return [{"filename": given, "regions": own, "file_attributes": described[given]} for given, own in regions.items()]
 
 
 def _read_entries(labels: Collector, name: str, entries: Entries, columns: Columns) -> None:
@@ -55,12 +58,17 @@ def _read_entries(labels: Collector, name: str, entries: Entries, columns: Colum
     given = (region.get("region_attributes") or {} for own in regions for region in own)
     attributes = list(dict.fromkeys(key for values in given for key, value in values.items() if value not in ("", {})))
     chosen = _label_attribute(labels.root / name, attributes, columns)
+    described = {}
     for entry, own in zip(entries, regions, strict=True):
         shapes = [_shape(region, chosen) for region in own]
         if image := labels.find(name, entry["filename"]):
             labels.add(name, image, shapes, partition=partition_in_name(name))
-    others = [*attributes, *dict.fromkeys(key for entry in entries for key in entry.get("file_attributes") or ())]
-    ignored = some((key for key in others if key != chosen), 30)
+            described[image] = entry.get("file_attributes") or {}
+    if keys := list(dict.fromkeys(key for values in described.values() for key in values)):
+        rows = [[image, *(str(values.get(key, "")).strip() for key in keys)] for image, values in described.items()]
+        sheet = sheet_of(labels.root / name, ["filename", *keys], rows, columns)
+        labels.sheets.append(ImageSheet(sheet, sheet["file"]))
+    ignored = some((key for key in attributes if key != chosen), 30)
     if chosen:
         labels.notes.append(Note(f"{name}: used the attribute {chosen}{f'; ignored {ignored}' if ignored else ''}."))
 
