@@ -19,14 +19,14 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
+from urine_lab.core.settings import CONF
+from urine_lab.core.tables import write_csv
 from urine_lab.data.crops import Crops, crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
-from urine_lab.settings import CONF
-from urine_lab.sweeps.grid import expand
-from urine_lab.sweeps.overrides import Composer
-from urine_lab.sweeps.plan import Plan, make_plan
-from urine_lab.tables import write_csv
+from urine_lab.study.grid import expand
+from urine_lab.study.overrides import Composer
+from urine_lab.study.plan import Plan, make_plan
 
 RESULTS = Path(__file__).parent / "results"
 RUN = [sys.executable, str(Path(__file__).parents[1] / "run.py")]

@@ -19,7 +19,7 @@ from experiments.common import RUN, measure_once, planned, publish
 from experiments.yolo_data import write_yolo_data
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics.detection import overall
-from urine_lab.tasks.detector_module import detections
+from urine_lab.tasks.detector.scoring import detections
 
 DATA = {
     "umid": ["dataset=umid", "split=official"],

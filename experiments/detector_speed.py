@@ -14,8 +14,8 @@ import pandas as pd
 
 from experiments.common import publish
 from experiments.detector_accuracy import PEER
-from urine_lab.bundle import Bundle
 from urine_lab.data.images import decode
+from urine_lab.runs.bundle import Bundle
 
 MODELS = {
     "umid": {"retinanet": "umid-retinanet-3", "retinanet_fast": "umid-retinanet_fast-3"},

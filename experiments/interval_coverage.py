@@ -16,10 +16,10 @@ import pandas as pd
 
 from experiments.common import configured, publish
 from urine_lab.data.splits import Scheme, Split, make_splits
-from urine_lab.records import Arm, Comparison, Record
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.statistics import ALPHA
 from urine_lab.reports.summary import summarise
+from urine_lab.runs.records import Arm, Comparison, Record
 
 STUDIES, ARMS, GROUPS = 200, 12, (15, 45, 150)
 SCHEMES = {"10 repeated splits": ("repeated", 10), "5 folds": ("kfold", 5), "one split": ("repeated", 1)}

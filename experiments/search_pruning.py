@@ -16,8 +16,8 @@ import pandas as pd
 from optuna import pruners
 
 from experiments.common import RUN, measure_once, publish
-from urine_lab.records import TRIALS_FILE, History, Trial
-from urine_lab.sweeps.search.trials import STEPS_IN_A_FOLD
+from urine_lab.runs.records import TRIALS_FILE, History, Trial
+from urine_lab.study.search.trials import STEPS_IN_A_FOLD
 
 PRUNERS: dict[str, Callable[[], pruners.BasePruner]] = {
     "median, Optuna's defaults": pruners.MedianPruner,

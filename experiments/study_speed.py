@@ -16,15 +16,14 @@ import torch
 from torch.nn import functional
 
 from experiments.common import RUN, measure_once, planned, publish
+from urine_lab.core.memory import keep_freed_memory
 from urine_lab.data.crops import WINDOW
 from urine_lab.data.images import decode
 from urine_lab.data.table import PARTITIONS
-from urine_lab.memory import keep_freed_memory
-from urine_lab.runner import Run
-from urine_lab.sweeps.plan import Plan
-from urine_lab.sweeps.session import local_slots
-from urine_lab.tasks.classifier import Classifier
-from urine_lab.tasks.classifier_module import build_network
+from urine_lab.runs.runner import Run
+from urine_lab.study.plan import Plan
+from urine_lab.study.session import local_slots
+from urine_lab.tasks.classifier.settings import Classifier
 
 PEER_EPOCHS = {"pollen23e": 20, "umid": 10}
 STUDY = ["aug=all,none", "split.index=0,1,2", "dataset.metric=accuracy"]
@@ -56,7 +55,7 @@ def seconds_for_a_step(run: Run, device: str, threads: int) -> float:
     assert isinstance(settings, Classifier) and budget
     torch.set_num_threads(threads)
     keep_freed_memory()
-    network = build_network(settings, len(run.job.data.trained_classes), load=True)
+    network = settings.build_network(len(run.job.data.trained_classes), load=True)
     settings.freeze(network[0], settings.frozen_stride or 1)
     network.to(device)
     images = 255 * torch.rand(budget.batch_size, 3, settings.size, settings.size, device=device)

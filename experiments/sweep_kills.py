@@ -13,29 +13,37 @@ import pandas as pd
 from mlflow import MlflowClient
 
 from experiments.common import RUN, publish
-from urine_lab.tracking import store_uri
+from urine_lab.tracking.store import store_uri
 
 GRID = [*RUN, "-m", "aug=exclude_one", "trainer.steps=20", "model.size=32", "study=grid"]
 KILLS = 20
-# From the imports to a few runs into the training
-EARLIEST, LATEST = 4, 12
+# Counted in runs, so that all the kills fit into the grid on a machine of any speed
+MOST_RUNS_BETWEEN = 4
 
 
 def main(folder: Path) -> None:
     subprocess.run([*GRID, f"workdir={folder / 'clean'}"], check=True, stdout=subprocess.DEVNULL)
     rng, done_at_kills = random.Random(0), []
+
+    def done() -> int:
+        return len(list(folder.glob("killed/outputs/grid/runs/*/record.json")))
+
     for _ in range(KILLS):
         with subprocess.Popen([*GRID, f"workdir={folder / 'killed'}"], stdout=subprocess.DEVNULL) as study:
-            time.sleep(rng.uniform(EARLIEST, LATEST))
+            runs_first = rng.randint(0, MOST_RUNS_BETWEEN)
+            wanted = done() + runs_first
+            while done() < wanted and study.poll() is None:
+                time.sleep(0.05)
+            time.sleep(rng.uniform(0, 1 if runs_first else 4))  # within a run, or within the start
             study.kill()
         if study.returncode < 0:
-            done_at_kills.append(len(list(folder.glob("killed/outputs/grid/runs/*/record.json"))))
+            done_at_kills.append(done())
     subprocess.run([*GRID, f"workdir={folder / 'killed'}"], check=True, stdout=subprocess.DEVNULL)
 
     clean, killed = (pd.read_csv(folder / name / "outputs/grid/runs.csv") for name in ("clean", "killed"))
     client = MlflowClient(store_uri(folder / "killed"))
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
-    children = [run.info.run_name for run in runs if "mlflow.parentRunId" in run.data.tags]
+    children = [run.info.run_name for run in runs if run.data.tags["kind"] == "split"]
     row = {
         "kills": len(done_at_kills),
         "runs": len(clean),

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.common import RUN, measure, publish
-from urine_lab.records import RECORD_FILE, STUDY_FILE, Entry, Record, Study, run_folder
+from urine_lab.runs.records import RECORD_FILE, STUDY_FILE, Entry, Record, Study, run_folder
 
 RATES = f"model.lr={','.join(f'{n}e-5' for n in range(100, 170))}"
 LEFT = 10  # runs to do when it resumes

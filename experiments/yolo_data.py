@@ -10,7 +10,7 @@ from PIL import Image
 from urine_lab.data.images import decode
 from urine_lab.data.photos import POINT_REACH
 from urine_lab.data.table import CORNERS
-from urine_lab.runner import Run
+from urine_lab.runs.runner import Run
 
 
 def write_yolo_data(run: Run, folder: Path) -> None:

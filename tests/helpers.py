@@ -13,15 +13,15 @@ import torch
 from hydra import compose, initialize_config_dir
 from PIL import Image, ImageDraw
 
-from urine_lab.cli import main
+from urine_lab.cli import app, main
+from urine_lab.core.settings import CONF
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
-from urine_lab.runner import execute
-from urine_lab.settings import CONF
-from urine_lab.sweeps import app, processes
-from urine_lab.sweeps.grid import expand
-from urine_lab.sweeps.plan import make_plan
-from urine_lab.sweeps.search.candidates import Candidates
+from urine_lab.execution import processes
+from urine_lab.runs.runner import execute
+from urine_lab.study.grid import expand
+from urine_lab.study.plan import make_plan
+from urine_lab.study.search.candidates import Candidates
 
 ROOT = Path(__file__).parents[1]
 # The default network, cut to almost nothing
@@ -56,7 +56,7 @@ def cli(workdir, *arguments, succeeds=True, **options):
 def in_process(workdir, *arguments):
     """The same without a new interpreter, for tests of many commands. An error raises SystemExit."""
     # One fork server for all commands, which spares each of them the imports
-    processes.context.set_forkserver_preload(["urine_lab.sweeps.preload"])
+    processes.context.set_forkserver_preload(["urine_lab.execution.preload"])
     with (
         chdir(workdir),
         patch.object(sys, "argv", ["run.py"]),

@@ -5,8 +5,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
@@ -32,29 +33,56 @@ def free_port():
         return probe.getsockname()[1]
 
 
-@contextmanager
 def mlflow_server(workdir, port=None):
+    """`urine-lab ui`, on the workdir's store."""
     port = port or free_port()
-    server = subprocess.Popen(command("ui", "--port", port), cwd=workdir, start_new_session=True)
+    return _serving(command("ui", "--port", port), workdir, port)
+
+
+def mlflow_serving(workdir, *arguments):
+    """One of MLflow's own commands that serve: `server`, or `models serve`."""
+    port = free_port()
+    program = [sys.executable, "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    # `models serve` finds its server on the PATH. The rest spares background jobs and calls to the internet.
+    environment = {
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
+    return _serving(program, workdir, port, os.environ | environment)
+
+
+@contextmanager
+def _serving(program, workdir, port, environment=None):
+    server = subprocess.Popen(program, cwd=workdir, env=environment, start_new_session=True)
     try:
-        listening = wait_for(lambda: [c for p in family(server) for c in p.net_connections() if c.status == "LISTEN"])
+        listening = wait_for(lambda: _listening(server))
         assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
         requests.get(f"http://127.0.0.1:{port}/health", timeout=60).raise_for_status()
         yield f"http://127.0.0.1:{port}"
     finally:
-        os.killpg(server.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+def _listening(server):
+    assert server.poll() is None, "the server has ended"
+    with suppress(psutil.NoSuchProcess):  # a helper that it started on the way
+        return [c for process in family(server) for c in process.net_connections() if c.status == "LISTEN"]
 
 
 def family(process):
     return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
 
 
-def wait_for(condition):
-    for _ in range(6000):
+def wait_for(condition, pause=0.02):
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline:
         if result := condition():
             return result
-        time.sleep(0.02)
+        time.sleep(pause)
     pytest.fail("waited in vain")
 
 

@@ -5,6 +5,7 @@ import imagecodecs
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from helpers import cli, custom, draw_class_folders, noise, save, table
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,11 +13,11 @@ from services import browser_page
 
 from urine_lab.audit.findings import audit
 from urine_lab.audit.labels import lookalike_labels
+from urine_lab.core.errors import UserError
 from urine_lab.data.images import decode
 from urine_lab.data.repeats import repeated_fields
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError
 
 
 def kinds(result):
@@ -127,7 +128,9 @@ def test_each_folder_of_yolo_labels_has_its_own_classes_and_a_bad_file_is_listed
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_twelve_bit_colour_keeps_its_brightness(tmp_path, suffix):
     plain = np.array(noise(0))
-    imagecodecs.imwrite(tmp_path / f"a.{suffix}", np.rint(plain * (4095 / 255)).astype(np.uint16))
+    (tifffile.imwrite if suffix == "tif" else imagecodecs.imwrite)(
+        tmp_path / f"a.{suffix}", np.rint(plain * (4095 / 255)).astype(np.uint16)
+    )
     np.testing.assert_array_equal(decode(tmp_path / f"a.{suffix}"), plain)
 
 

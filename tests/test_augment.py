@@ -15,7 +15,7 @@ from urine_lab.augment.kinds import Geometric
 from urine_lab.augment.operations import Operations
 from urine_lab.augment.policy import Policy
 from urine_lab.data.crops import cut_window
-from urine_lab.tasks.stages import sample_order
+from urine_lab.tasks.step_data import sample_order
 
 VISIBLE = ["aug.operations.noise.max_deviation=20", "aug.operations.defocus.max_sigma=3"]
 SETTINGS = config(*VISIBLE).aug.model_dump(exclude={"arms"})

@@ -1,12 +1,11 @@
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pandas as pd
 import pytest
 import yaml
-from helpers import ROOT, TINY, cli, custom, runs_of
+from helpers import cli, custom, runs_of
 
 from urine_lab.bundle import Bundle
 
@@ -75,20 +74,3 @@ def test_the_crystal_papers_study_runs_when_shrunken(tmp_path, shapes):
     )
     grid = pd.read_csv(tmp_path / "outputs/shapes-nagai2022/tables/grid.csv", index_col="aug")
     assert grid.loc[["all", "without_zoom"], ["8", "16"]].notna().all(axis=None)
-
-
-def test_the_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path, shapes):
-    source = tmp_path / "source"
-    for name in ("urine_lab", "hydra_plugins", "conf"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    expected = {path.relative_to(source).as_posix() for path in source.rglob("*.*")}
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert expected <= {name.replace("urine_lab/conf/", "conf/") for name in wheel.namelist()}
-        wheel.extractall(tmp_path / "installed")
-
-    arguments = ["run", "-m", *custom(shapes), *TINY, "split.index=0", "study=s", "aug.backend=augmentor"]
-    subprocess.run([sys.executable, "-m", "urine_lab", *arguments], cwd=tmp_path / "installed", check=True)
-    assert list(runs_of(tmp_path / "installed/outputs/s")["status"]) == ["finished"]

@@ -24,13 +24,12 @@ from PIL import Image
 from services import browser_page, mirrored
 
 from urine_lab.bundle import Bundle
+from urine_lab.core.errors import UserError
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError
-from urine_lab.sweeps.pacing import fit_into_time
-from urine_lab.sweeps.plan import make_plan
-from urine_lab.sweeps.session import local_slots
-from urine_lab.tasks.base import Watch
-from urine_lab.tracking import store_uri
+from urine_lab.study.plan import make_plan
+from urine_lab.study.session import local_slots
+from urine_lab.study.time_budget import fit_into_time
+from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("detector")
 
@@ -88,7 +87,7 @@ def test_the_papers_network_overfits_a_few_small_images(tmp_path, data):
     few = run.job.train[:2]
     # Halved, to spare time; the network, anchors, loss and optimiser are the paper's.
     task = run.task.model_copy(update={"object_size": 19, "anchor_size": 16, "validations": 2})
-    fitted = task.fit(replace(run.job, train=few, val=few), DEVICES[-1], Watch())
+    fitted = task.fit(replace(run.job, train=few, val=few), DEVICES[-1])
     precisions = fitted.score_rows(few).average_precisions()[:, 0]
     assert precisions.mean() == pytest.approx(max(score for _, score in fitted.curves["val_map50"]))
     assert precisions.mean() > 0.95

@@ -13,16 +13,14 @@ from scipy import ndimage
 from urine_lab.augment.backends import Augmenter
 from urine_lab.augment.boxes import move_boxes
 from urine_lab.augment.policy import Policy
-from urine_lab.data.photo_splits import split_photos
+from urine_lab.core.errors import UserError
+from urine_lab.data.depth import Depths
 from urine_lab.data.photos import Photos
 from urine_lab.data.splits import TEST, Scheme
-from urine_lab.errors import UserError
 from urine_lab.models.detection_loss import Targets, detection_loss
 from urine_lab.models.folding import folded
 from urine_lab.models.retinanet import Outputs
-from urine_lab.tasks.detector_module import build_network
-from urine_lab.tasks.scanning import scan
-from urine_lab.tasks.tiles import Tiles
+from urine_lab.tasks.detector.scanning import scan
 
 SETTINGS = config().aug.model_dump(exclude={"arms"})
 GEOMETRY = SETTINGS["use"][:7]
@@ -53,9 +51,9 @@ def test_boxes_move_with_the_pixels(use, sample, corner, width):
 
 def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
     run = planned_run(tmp_path, *photos, *TINY_DETECTOR, "aug=all", f"aug.use=[{','.join(GEOMETRY)}]")
-    tiles = Tiles(run.job, run.task, run.task.geometry(run.job.data, run.job.train), "cpu")
+    tiles = run.task.data_module(run.job)
     checked = 0
-    for images, batch in tiles.passes(tiles.rows[:64], tiles.samples[:64]):
+    for images, batch in tiles.passes(np.resize(run.job.train, 64), np.arange(64)):
         for image, targets in zip(images, batch, strict=True):
             for blob in blobs(ndimage.binary_fill_holes(image[0].numpy() < 80)):
                 within = blob - np.tile(blob[:2] // tiles.side * tiles.side, 2)
@@ -87,7 +85,7 @@ def test_scale_and_anchors_follow_the_training_boxes_alone(tmp_path, photos):
     def resized(factor, where):
         objects = data.objects.copy()
         objects.loc[objects["photo"].isin(where), ["xmin", "ymin", "xmax", "ymax"]] *= factor
-        return Photos(data.root, data.rows, "", (), objects)
+        return Photos(data.root, data.rows, "", (), Depths(), objects)
 
     assert run.task.geometry(resized(5, run.test), train) == usual
     tiny = resized(1 / 4, train)
@@ -115,7 +113,7 @@ def test_a_large_photo_is_scanned_in_windows_with_one_box_for_each_particle():
 @pytest.mark.parametrize(("backbone", "folds"), [("mobilenetv2_100", True), ("resnet18", True), ("resnetv2_18", None)])
 def test_folding_changes_no_output(tmp_path, photos, backbone, folds):
     run = planned_run(tmp_path, *photos, "model=retinanet", f"model.backbone={backbone}", "model.pretrained=false")
-    network = build_network(run.task, run.task.geometry(run.job.data, run.job.train), 3, load=False)
+    network = run.task.build_network(run.task.geometry(run.job.data, run.job.train), 3, load=False)
     images = torch.rand(4, 3, 96, 64, generator=torch.Generator().manual_seed(0)) * 255
     with torch.no_grad():
         for _ in range(30):
@@ -132,7 +130,7 @@ def test_every_photo_is_placed_whole_and_empty_ones_stay_with_their_group(seed, 
     labels = rng.choice(["a", "b"], 100)
     objects = pd.DataFrame({"photo": rng.integers(45, size=100), "role": "object", "label": labels, "scored": labels})
     scheme = Scheme(kind=kind, count=3, shares=(6, 1, 3), seed=seed, folds=kind == "kfold")
-    splits = split_photos(Photos(None, rows, "", (), objects), scheme)
+    splits = Photos(None, rows, "", (), Depths(), objects).divide(scheme)
     assert all(set(split) == {0, 1, 2} for split in splits)
     assert (pd.DataFrame(splits.T).groupby(rows["group"]).nunique().max(axis=None) == 1) == (kind != "random")
     assert kind != "kfold" or ((splits == TEST).sum(axis=0) == 1).all()
@@ -148,7 +146,7 @@ def test_a_detector_and_a_classifier_get_the_same_split_and_only_labelled_photos
     made = plan(tmp_path, *custom(root), "dataset.independent=true", "model=classifier,retinanet")
     crops, whole = made.data
     assert list(whole.samples.rows["image"]).count("images/empty.png") == 1 and len(whole.samples.rows) == 13
-    assert "1 images without labels" in made.study.comparisons[1].notes[0]
+    assert "1 image without labels" in made.study.comparisons[1].notes[0]
     np.testing.assert_array_equal(whole.assignments[:, whole.samples.particles["photo"]], crops.assignments)
 
 

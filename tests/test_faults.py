@@ -15,12 +15,12 @@ import torch
 from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, planned_run, runs_of, train
 from services import family, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
 
-from urine_lab.records import read_record
-from urine_lab.runner import execute
-from urine_lab.sweeps.serving import Work, serve
-from urine_lab.tasks import descent_module
-from urine_lab.tasks.base import Watch
-from urine_lab.tracking import store_uri
+from urine_lab.execution.messages import Work
+from urine_lab.execution.worker_loop import serve
+from urine_lab.runs.records import read_record
+from urine_lab.runs.runner import execute
+from urine_lab.tasks import study_callbacks
+from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("faults")
 METRICS = ["arm", "split", "val_loss", "test_loss", "run_id"]
@@ -43,13 +43,21 @@ def assert_as_clean(workdir, clean):
     pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
 
 
-@pytest.mark.parametrize("model", ["classifier", "detector"])
+@pytest.mark.parametrize("model", ["classifier", "detector", "callbacks", "plateau"])
 def test_a_run_resumes_from_its_checkpoint_with_the_same_result(tmp_path, monkeypatch, model):
     draw_photos(tmp_path / "photos")
-    own = [*TINY, "model.dropout=0.3"] if model == "classifier" else [*TINY_DETECTOR, "model.keep=best"]
+    own = {
+        "classifier": [*TINY, "model.dropout=0.3"],
+        "detector": [*TINY_DETECTOR, "model.keep=best"],
+        "callbacks": [*TINY, "callbacks=[ema,cutmix,mixup,best_weights]", "+trainer.gradient_clip_val=1"],
+        "plateau": [
+            *TINY,
+            "+model.scheduler={_target_:torch.optim.lr_scheduler.ReduceLROnPlateau,patience:0,threshold:9}",
+        ],
+    }[model]
     overrides = [*custom(tmp_path / "photos"), "dataset.independent=true", *own, "trainer.steps=30", "trainer=cpu"]
-    monkeypatch.setattr(descent_module, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("urine_lab.tasks.stages.MOST_STEPS_IN_A_STAGE", 3)
+    monkeypatch.setattr(study_callbacks, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("urine_lab.tasks.step_data.MOST_STEPS_IN_AN_EPOCH", 3)
     unbroken, unbroken_folder = train(tmp_path, *overrides)
     run, folder = planned_run(tmp_path, *overrides), tmp_path / "broken"
 
@@ -61,12 +69,12 @@ def test_a_run_resumes_from_its_checkpoint_with_the_same_result(tmp_path, monkey
             if done[-1] == stop:
                 raise ValueError("the plug was pulled")
 
-        record = execute(run, folder, watch=Watch(note))
+        record = execute(run, folder, callbacks=[study_callbacks.Progress(note)])
         assert (record.status == "failed") == (stop <= 30)
         return done[0], record
 
     assert first_step_before(5)[0] == 1
-    (checkpoint,) = folder.glob("*.ckpt")
+    (checkpoint,) = folder.rglob("*.ckpt")
     checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
     assert [first_step_before(stop)[0] for stop in (11, 20)] == [1, 10]
     start, resumed = first_step_before(99)
@@ -86,7 +94,7 @@ def test_a_killed_worker_is_replaced_and_its_run_done_again(tmp_path, grid, clea
         assert study.wait() == 0, study.said()
     assert "A worker died (exit code -9)" in study.said()
     assert_as_clean(tmp_path, clean)
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 7
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 9
 
 
 def test_files_that_are_cut_short_are_made_again(tmp_path, grid, clean):
@@ -97,7 +105,7 @@ def test_files_that_are_cut_short_are_made_again(tmp_path, grid, clean):
     for path in [first / "record.json", second / "predictions.csv", *(p for g in patterns for p in tmp_path.glob(g))]:
         path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     output = cli(tmp_path, *grid)
-    assert "record.json is damaged" in output and "2 to do" in output and "Refitting" in output
+    assert "record.json is damaged" in output and "2 to do" in output and "Retraining" in output
     assert_as_clean(tmp_path, clean)
 
     (tmp_path / "outputs/s/study.json").write_text('{"format_ver')
@@ -132,7 +140,7 @@ def test_a_disk_without_room_stops_the_study_and_loses_nothing(tmp_path, grid, c
     assert not list(tmp_path.rglob("*.partial*"))
     assert "0 to do" in cli(tmp_path, *grid)
     assert_as_clean(tmp_path, clean)
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 7
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 9
 
 
 def test_a_tracking_server_may_go_away_and_come_back(tmp_path, grid, clean):
@@ -141,12 +149,12 @@ def test_a_tracking_server_may_go_away_and_come_back(tmp_path, grid, clean):
     with ExitStack() as held:
         with mlflow_server(home, port) as url:
             study = held.enter_context(started(tmp_path, *grid, "seed=range(200)", f"tracking.uri={url}"))
-            wait_for(lambda: len(statuses(url)) > 7 + 2)
+            wait_for(lambda: len(statuses(url)) > 9 + 4)
         wait_for(lambda: "MLflow at tracking.uri failed" in study.said())
         with mlflow_server(home, port):
             wait_for(lambda: "is back" in study.said())
             done = len(list(tmp_path.glob("outputs/s/runs/*/record.json")))
-            wait_for(lambda: statuses(url).count("FINISHED") >= 7 + done)
+            wait_for(lambda: statuses(url).count("FINISHED") >= 9 + done)
             kill(study)
             assert "RUNNING" in statuses(url)
 
@@ -175,15 +183,18 @@ def test_a_worker_keeps_nothing_from_run_to_run(tmp_path, shapes):
 MIRROR_A_COPY = """
 import sys
 from pathlib import Path
-from urine_lab.records import Study, read_records
-from urine_lab.tracking.items import run_items
-from urine_lab.tracking.mirror import Mirror
+from urine_lab.runs.records import Study, read_records
+from urine_lab.tracking.items import RunItems, arm_item
+from urine_lab.tracking.mirror import Conclusion, Mirror
+from urine_lab.tracking.store import Destination
 
 folder = Path(sys.argv[1])
 study = Study.read(folder / "study.json").model_copy(update={"name": sys.argv[2]})
-with Mirror(None, Path.cwd(), study) as mirror:
-    mirror.add(item for record in read_records(study, folder).values() for item in run_items(study, folder)(record))
-    mirror.finish(folder, {}, "", "", failed=False)
+with Mirror(Destination(None, True), Path.cwd(), study) as mirror:
+    for record in read_records(study, folder).values():
+        mirror.add(RunItems(study, folder).ended(record))
+    mirror.add(arm_item(study.comparisons[0], arm, "FINISHED", {}) for arm in study.comparisons[0].arms)
+    mirror.finish(Conclusion(folder, {}, "", "", failed=False))
 """
 
 
@@ -191,4 +202,4 @@ def test_four_studies_at_once_share_one_new_store(tmp_path, clean):
     mirror = [sys.executable, "-c", MIRROR_A_COPY, clean / "outputs/s"]
     studies = [subprocess.Popen([*mirror, name], cwd=tmp_path) for name in "abcd"]
     assert [study.wait() for study in studies] == [0] * 4
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 4 * 7
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 4 * 9

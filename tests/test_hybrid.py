@@ -10,12 +10,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.crops import extents_of
 from urine_lab.data.images import decode
-from urine_lab.errors import UserError
 from urine_lab.features.extraction import Extraction
 from urine_lab.features.mrmr import MRMR
-from urine_lab.runner import execute
+from urine_lab.runs.runner import execute
 
 SMALL_LBP = ["model.blocks.lbp.size=64", "model.blocks.lbp.cell=16", "model.blocks.lbp.keep=20"]
 SMALL_NETWORK = ["model.blocks.network.size=64", "model.blocks.network.keep=20"]
@@ -55,7 +55,7 @@ def test_the_papers_pipeline_equals_one_built_from_its_libraries(tmp_path, shape
     selection = ColumnTransformer([("lbp", MRMR(20), slice(edge)), ("logits", MRMR(20), slice(edge, None))])
     reference = make_pipeline(selection, StandardScaler(), SVC(kernel="poly", coef0=1))
     reference.fit(features[run.job.train], targets[run.job.train])
-    scores = run.task.fit(run.job, "cpu", print).score_rows(run.test)
+    scores = run.task.fit(run.job, "cpu").score_rows(run.test)
     np.testing.assert_allclose(scores, reference.decision_function(features[run.test]), atol=1e-3)
 
 
@@ -85,7 +85,7 @@ def test_features_are_shared_and_only_new_crops_are_extracted(tmp_path):
 def test_augmentation_adds_training_views_and_is_off_by_default(tmp_path, shapes):
     model = [*custom(shapes), "model=hybrid_paper", "model.blocks.network=null", *SMALL_LBP, "split.index=0"]
     (plain,), (augmented,) = prepared(tmp_path, *model), prepared(tmp_path, *model, "aug=all")
-    seen = [run.task.fit(run.job, "cpu", print).module.scaler.n_samples_seen_ for run in (plain, augmented)]
+    seen = [run.task.fit(run.job, "cpu").module.pipeline["scale"].n_samples_seen_ for run in (plain, augmented)]
     assert seen == [len(plain.job.train), 3 * len(plain.job.train)]
 
 

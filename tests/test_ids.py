@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 from label_files import draw, load, write
 
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
 
 FILES = ["1.png", "2.png", "3.png", "4.png"]
 

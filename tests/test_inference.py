@@ -18,9 +18,9 @@ from scipy import stats
 from services import browser_page
 
 from urine_lab.bundle import Bundle
+from urine_lab.core.errors import UserError
 from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError
 from urine_lab.inference.evaluate import evaluate
 from urine_lab.inference.export import export
 from urine_lab.inference.model import Model

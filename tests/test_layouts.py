@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from label_files import FORMATS, PHOTOS, box_csv, box_rows, boxes_in, coco, draw, expected, load, voc, write, yolo
 
 from urine_lab.audit.findings import audit
+from urine_lab.core.errors import UserError
 from urine_lab.data.source import Source
-from urine_lab.errors import UserError
 
 STRAYS = {
     "other/a.json": {"shapes": [{"label": "x", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}]},

@@ -6,8 +6,8 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.prevalence import read_prevalence
-from urine_lab.errors import UserError
 from urine_lab.metrics.calibration import fit_temperature, probabilities
 from urine_lab.metrics.classification import overall, per_class, weighted_accuracy
 from urine_lab.reports.statistics import bootstrap, holm, over_resamples, over_splits
@@ -42,11 +42,11 @@ def test_metrics_equal_scikit_learns(seed, n_classes, one_absent):
 
 def test_prevalence_weights_recalls(tmp_path):
     (tmp_path / "p.csv").write_text("Our lab\nClass;Prevalence\nA;75%\nb;25%\nc;0\n")
-    prevalence = read_prevalence(str(tmp_path / "p.csv"), ["a", "b", "c"])
+    prevalence = read_prevalence(str(tmp_path / "p.csv"), ["a", "b", "c"], [])
     assert weighted_accuracy({"a": 1.0, "b": 0.2, "c": None}, prevalence) == pytest.approx(0.8)
     assert weighted_accuracy({"a": 1.0, "b": None, "c": 1.0}, prevalence) is None
     with pytest.raises(UserError, match="a, b"):
-        read_prevalence({"a": 1}, ["a", "b"])
+        read_prevalence({"a": 1}, ["a", "b"], [])
 
 
 def test_temperature_undoes_overconfidence_and_never_claims_certainty():

@@ -1,18 +1,20 @@
 """Single runs of every kind of model, on each device that there is."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torchvision
 from helpers import DEVICES, TINY, config, custom, draw_class_folders, draw_photos, planned_run, train
 from safetensors.torch import load_file
 from safetensors.torch import save as safetensors_bytes
 
 from urine_lab.bundle import Bundle
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
 from urine_lab.models import weights
 from urine_lab.models.backbones import Backbone
 
@@ -120,7 +122,14 @@ def test_a_bundle_repeats_its_runs_predictions_on_boxes(tmp_path, overrides, dev
         assert again.to_numpy() == pytest.approx(rows.filter(regex="^p_").to_numpy(), abs=0.005)
     with pytest.raises(UserError, match="trained on boxes"):
         bundle.classify(root / image)
-    assert {path.suffix for path in (folder / "model").iterdir()} <= {".json", ".safetensors", ".skops", ".txt", ""}
+    assert {path.suffix for path in (folder / "model").iterdir()} <= {
+        ".json",
+        ".safetensors",
+        ".skops",
+        ".txt",
+        ".yaml",
+        "",
+    }
     assert json.loads((folder / "model/bundle.json").read_text())["format_version"] == 1
 
 
@@ -152,3 +161,15 @@ def test_freezing_a_swin_stops_after_its_first_stage():
     backbone.freeze(network := backbone.create(load=False, max_stride=16), 4)
     frozen = {name.split(".")[2] for name, parameter in network.named_parameters() if not parameter.requires_grad}
     assert frozen == {"patch_embed", "layers_0"}
+
+
+@pytest.mark.parametrize("backbone", ["torchvision/squeezenet1_1", "torchvision/densenet121", "coat_lite_tiny"])
+def test_an_unusual_backbone_trains_and_predicts(tmp_path, shapes, backbone):
+    settings = [*custom(shapes), f"model.backbone={backbone}", "model.pretrained=false", "model.size=64"]
+    if backbone.endswith("densenet121"):
+        state = torchvision.models.densenet121().state_dict()
+        as_published = {re.sub(r"(layer\d+\.\w+)([12])\.", r"\1.\2.", key): value for key, value in state.items()}
+        torch.save(as_published, tmp_path / "w.pth")
+        settings += ["model.pretrained=true", f"model.weights={tmp_path}/w.pth"]
+    _, folder = train(tmp_path, *settings, "model.max_stride=null", "trainer.steps=2", "model.batch_size=4")
+    assert Bundle(folder / "model").classify(shapes / "disc/disc0/0.png").sum(axis=None) == pytest.approx(1)

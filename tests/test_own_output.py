@@ -9,10 +9,10 @@ from helpers import TINY, custom, draw_class_folders, in_process, planned_run, t
 from label_files import PHOTOS, boxes_in, draw, load, voc, write
 
 from urine_lab.bundle import Bundle
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
+from urine_lab.core.outputs import MARK_FILE
 from urine_lab.inference.predict import predict
-from urine_lab.outputs import MARK_FILE
-from urine_lab.runner import execute
+from urine_lab.runs.runner import execute
 
 pytestmark = pytest.mark.xdist_group("own output")
 THEIRS = ["particles.csv", "specimens.csv", "metrics.csv", "confusion.csv", "groups.csv", "audit.json", "report.html"]

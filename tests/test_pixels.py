@@ -78,7 +78,7 @@ def test_a_stack_that_is_not_of_fields_is_refused(tmp_path, axes, count, message
 def test_hot_pixels_do_not_darken_a_photo(tmp_path, suffix, hot):
     values, cool = deep(PLAIN), np.ones((24, 32), bool)
     values[hot], cool[hot] = 65535, False
-    imagecodecs.imwrite(tmp_path / f"a.{suffix}", values)
+    (tifffile.imwrite if suffix == "tif" else imagecodecs.imwrite)(tmp_path / f"a.{suffix}", values)
     np.testing.assert_array_equal(np.array(decode(tmp_path / f"a.{suffix}"))[cool], PLAIN[cool])
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from helpers import custom, draw_class_folders, noise, plan, save, variants
 
-from urine_lab.errors import UserError
-from urine_lab.settings import CONF
+from urine_lab.core.errors import UserError
+from urine_lab.core.settings import CONF
 
 PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from helpers import config, crops, noise, plan, save, table
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.locate import download
 from urine_lab.data.synthetic import SUBSTANCES
-from urine_lab.errors import UserError
 
 
 @pytest.fixture

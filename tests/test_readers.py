@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.crops import windows_around
 from urine_lab.data.images import decode
 from urine_lab.data.sheets import read_workbook
-from urine_lab.errors import UserError
 
 INDEPENDENT = "dataset.independent=true"
 BOX = ["label", "xmin", "ymin", "xmax", "ymax"]

@@ -12,9 +12,8 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from services import browser_page, kill, mirrored, started, statuses, wait_for
 
 from urine_lab.bundle import Bundle
-from urine_lab.errors import UserError
-from urine_lab.storage import digest
-from urine_lab.tracking import store_uri
+from urine_lab.core.errors import UserError
+from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("search")
 
@@ -61,7 +60,8 @@ def test_trials_average_their_folds_and_never_see_a_test_group(finished):
             set(pd.read_csv(folder / "runs" / run / "predictions.csv")["group"]) for run in folds["run_id"]
         )
         assert not first & second and first | second == set(splits["group"]) - tested
-    assert not set(Bundle(folder).manifest.trained_groups) & set(map(digest, tested))
+    groups = splits["group"]
+    assert set(groups[Bundle(folder).knows_ids(groups)]) == set(groups) - tested
 
 
 def test_the_winner_is_tested_beside_the_default_and_run_py_takes_it(finished, tmp_path):
@@ -90,7 +90,7 @@ def test_mlflow_and_the_page_show_the_search(finished):
     client, runs = mirrored(store_uri(workdir))
     by_name = {run.info.run_name: run for run in runs}
     trials = pd.read_csv(folder / "trials.csv")
-    assert len(runs) == 8 + 2 + 1 and "RUNNING" not in statuses(store_uri(workdir))
+    assert len(runs) == 8 + 2 * 2 + 1 and "RUNNING" not in statuses(store_uri(workdir))
     assert [by_name[f"trial {number}"].data.tags["status"] for number in range(8)] == list(trials["status"])
     parent = by_name["s"].info.run_id
     assert len(client.get_metric_history(parent, "search/best")) == (trials["status"] == "finished").sum()
@@ -115,7 +115,7 @@ def test_a_killed_search_ends_with_exactly_the_total_of_trials_in_any_storage(ar
     cli(tmp_path, *arguments, f"search.storage={url}", "search.n_trials=9")
     assert [trial.state.name in ("COMPLETE", "PRUNED") for trial in stored_trials(url)] == [True] * 9
     assert len({trial.params["model.lr"] for trial in stored_trials(url)}) == 9
-    assert len(statuses(store_uri(tmp_path))) == 9 + 2 + 1 and "RUNNING" not in statuses(store_uri(tmp_path))
+    assert len(statuses(store_uri(tmp_path))) == 9 + 2 * 2 + 1 and "RUNNING" not in statuses(store_uri(tmp_path))
 
 
 def test_a_failed_trial_ends_nothing_and_two_objectives_give_a_front(tmp_path, shapes):

@@ -12,7 +12,7 @@ import pytest
 from helpers import ROOT, TINY, cli, custom, runs_of
 from services import family, free_port, kill, started, statuses, wait_for
 
-from urine_lab.tracking import store_uri
+from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("slurm")
 ON_SLURM = ["hydra/launcher=submitit_slurm", "trainer.workers=2"]
@@ -63,7 +63,7 @@ def test_a_grid_survives_a_preempted_job_and_a_killed_start_with_the_metrics_of_
 
     ours, local = (runs_of(tmp_path / place / "outputs/s").drop(columns="seconds") for place in (".", "local"))
     pd.testing.assert_frame_equal(ours, local, check_exact=True)
-    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 13
+    assert statuses(store_uri(tmp_path)) == ["FINISHED"] * 15
     wait_for(lambda: not jobs())
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.splits import TEST, TRAIN, UNUSED, VAL, Scheme, leaking_groups, make_splits, scarce_classes
-from urine_lab.errors import UserError
 
 
 def scheme(kind="repeated", count=3, seed=0, shares=(6, 1, 3)):

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
-from urine_lab.manifest import Manifest
+from urine_lab.core.storage import digest
+from urine_lab.features.blocks import extractors_of
 from urine_lab.reports.build import Report
-from urine_lab.storage import digest
-from urine_lab.tasks.classifier_module import build_network
-from urine_lab.tasks.hybrid_module import _extractors
+from urine_lab.runs.manifest import Manifest
 from urine_lab.tasks.registry import AnyTask
 
 BUNDLES = json.loads((Path(__file__).parent / "stored/bundles-v1.json").read_text())
@@ -20,7 +19,7 @@ BUNDLES = json.loads((Path(__file__).parent / "stored/bundles-v1.json").read_tex
 @pytest.mark.parametrize("name", BUNDLES)
 def test_a_version_1_bundle_builds_a_network_that_its_weights_fit(name):
     task = TypeAdapter(AnyTask).validate_python(Manifest.model_validate(BUNDLES[name]["manifest"]).model)
-    network = build_network(task, 3, load=False) if name == "classifier" else _extractors(task, load=False)
+    network = task.build_network(3, load=False) if name == "classifier" else extractors_of(task.active, load=False)
     assert digest({key: list(value.shape) for key, value in network.state_dict().items()}) == BUNDLES[name]["tensors"]
 
 

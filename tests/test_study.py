@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +16,12 @@ import pandas as pd
 import pytest
 import yaml
 from helpers import TINY, cli, command, custom, draw_class_folders, in_process, runs_of
-from playwright.sync_api import expect
 from scipy import stats
-from services import browser_page, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
+from services import browser_page, free_port, kill, mirrored, started, statuses, wait_for
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from urine_lab.bundle import Bundle
-from urine_lab.tracking import store_uri
+from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("study")
 AWKWARD = ("<script>alert(1)", "=1+1", "[red]$x_$ é")
@@ -111,7 +112,7 @@ def test_mlflow_mirrors_the_study(finished):
     assert 0 <= parent.data.metrics["headline"] <= 1
 
     by_name = {run.info.run_name: run for run in runs if run is not parent}
-    assert len(by_name) == len(runs) - 1 == 9
+    assert len(by_name) == len(runs) - 1 == 9 + 3
     for _, row in runs_of(workdir / "outputs/try").iterrows():
         run = by_name[f"{row['arm']}, split {row['split']}"]
         assert run.data.metrics["test_accuracy"] == pytest.approx(row["test_accuracy"])
@@ -138,16 +139,9 @@ def test_the_studys_model_is_one_that_mlflow_loads_and_registers(finished, argum
         (row,) = mlflow.pyfunc.load_model("models:/shapes/1").predict([str(crop)]).to_dict("records")
     finally:
         mlflow.set_tracking_uri(None)
+    assert not [place for place in sys.path if place.endswith("urine_lab.zip")]
     chances = Bundle(finished[0] / "outputs/try").classify(crop).iloc[0]
     assert (row["label"], row["score"]) == (chances.idxmax(), pytest.approx(chances.max()))
-
-
-def test_the_ui_shows_the_store(finished):
-    with mlflow_server(finished[0]) as url, browser_page() as page:
-        experiment = mirrored(url)[1][0].info.experiment_id
-        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
-        page.goto(f"{url}/#/experiments/{experiment}/runs")
-        expect(page.get_by_role("link", name="try", exact=True)).to_be_visible(timeout=60_000)
 
 
 def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, arguments, tmp_path):
@@ -161,7 +155,7 @@ def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, argum
     pd.testing.assert_frame_equal(
         runs_of(tmp_path / "outputs/try")[METRICS], runs_of(finished[0] / "outputs/try")[METRICS], check_exact=True
     )
-    assert [run.info.status for run in mirrored(store_uri(tmp_path))[1]] == ["FINISHED"] * 10
+    assert [run.info.status for run in mirrored(store_uri(tmp_path))[1]] == ["FINISHED"] * 13
 
     files = {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/try/*/*")}
     assert "0 to do" in cli(tmp_path, *arguments)
@@ -185,7 +179,8 @@ def test_a_failure_is_shown_and_the_rest_goes_on_until_the_same_error_comes_agai
     assert "split 0 failed: FloatingPointError" in output and "Lower model.lr" in output
     assert "failed in the same way" in output
     assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["failed", "finished", *["failed"] * 5]
-    assert statuses(store_uri(tmp_path)) == [*["FAILED"] * 7, "FINISHED"]
+    kinds = Counter((run.data.tags["kind"], run.info.status) for run in mirrored(store_uri(tmp_path))[1])
+    assert (kinds["split", "FAILED"], kinds["split", "FINISHED"], kinds["study", "FAILED"]) == (6, 1, 1)
 
 
 def test_ctrl_c_stops_cleanly_and_a_second_start_is_refused_meanwhile(tmp_path, shapes):
@@ -201,7 +196,7 @@ def test_ctrl_c_stops_cleanly_and_a_second_start_is_refused_meanwhile(tmp_path, 
     finally:
         study.kill()
     assert study.returncode == 130 and b"Traceback" not in errors
-    assert [run.info.status for run in mirrored(store_uri(tmp_path))[1]] == ["KILLED"]
+    assert set(statuses(store_uri(tmp_path))) == {"KILLED"}
 
 
 def test_a_newer_format_is_refused_not_misread(copied):

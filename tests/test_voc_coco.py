@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError
 
 BOX = (2, 3, 20.5, 25, "rbc", False)
 

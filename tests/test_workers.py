@@ -4,11 +4,11 @@ from functools import partial
 
 import pytest
 
-from urine_lab.records import Record
-from urine_lab.sweeps import workers
-from urine_lab.sweeps.serving import Work
-from urine_lab.sweeps.workers import WorkerLostError, Workers
-from urine_lab.tasks.hardware import Slot
+from urine_lab.execution import workers
+from urine_lab.execution.messages import Work
+from urine_lab.execution.workers import WorkerLostError, Workers
+from urine_lab.runs.records import Record
+from urine_lab.tasks.training import Slot
 
 
 class Scripted:

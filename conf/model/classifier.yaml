@@ -3,6 +3,7 @@ task: classifier
 backbone: mobilenetv2_100.ra_in1k  # any timm name, or torchvision/<name>
 pretrained: true
 weights: null  # a local file, in place of the download
+network: null  # a _target_ that takes the place of the backbone and the head
 size: 64
 input: rgb  # levelled shifts each crop's mean colour to grey; grey removes its colour and evens out its contrast too
 max_stride: 16  # drops later stages, which cost much and see little of a small crop; null: the whole network
@@ -12,13 +13,16 @@ normalise_features: true
 hidden: []
 dropout: 0.0
 
-optimizer: adamw  # or sgd
+optimizer: adamw  # adam, sgd or a _target_
+scheduler: null  # a _target_, in place of warmup and decay
 lr: 0.002
 head_lr_factor: 5
 weight_decay: 0.01
 warmup: 0.15  # share of the steps
 decay: true  # linearly, to zero
 batch_size: 16
+validations: 5
+loss: null  # a _target_, in place of the smoothed cross-entropy
 label_smoothing: 0.1
 balanced: true  # treat all classes as equally common
 

@@ -7,6 +7,7 @@ task: detector
 backbone: mobilenetv2_100.ra_in1k  # a timm network with stages at strides 8 to max_stride
 pretrained: true
 weights: null
+network: null  # a _target_ that takes the backbone's place
 max_stride: 16
 frozen_stride: 4
 channels: 48  # of the pyramid and the heads
@@ -25,11 +26,12 @@ anchor_ratios: null
 anchors_per_level: 2  # for each ratio
 levels: 2  # at least
 
-loss: quality  # or focal
+loss: quality  # focal, or a _target_
 matches: 5  # anchors for each box
-max_overlap: 0.45  # of two boxes that overlap more, of whatever class, the surer one stays
+max_overlap: 0.45  # of two boxes that overlap more, of whatever class, the one with the higher score stays
 
 optimizer: adamw
+scheduler: null
 lr: 0.003
 head_lr_factor: 2
 weight_decay: 0.01

@@ -1,3 +1,4 @@
+# Any other setting goes to Lightning's Trainer, as gradient_clip_val or logger do.
 accelerator: auto  # a CUDA GPU where there is one
 workers: null  # runs at a time; null: one for each GPU, or for each core
 

@@ -9,18 +9,18 @@ from typing import Any
 import pandas as pd
 
 from urine_lab.audit import labels, pixels
+from urine_lab.core.errors import UserError
+from urine_lab.core.options import named_as_flags
+from urine_lab.core.outputs import Output, free_folder
+from urine_lab.core.storage import digest, write_text
+from urine_lab.core.tables import write_csv
 from urine_lab.data.crops import crops_of
 from urine_lab.data.images import decode
 from urine_lab.data.loading import load_table
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
-from urine_lab.errors import UserError
-from urine_lab.options import named_as_flags
-from urine_lab.outputs import Output, free_folder
 from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
-from urine_lab.storage import digest, write_text
-from urine_lab.tables import write_csv
 
 # The background is a shortcut if it gets this share of the way from chance to a perfect score.
 SHORTCUT = 0.25

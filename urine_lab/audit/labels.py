@@ -8,9 +8,9 @@ from functools import partial
 
 import pandas as pd
 
+from urine_lab.core.errors import counted, some
 from urine_lab.data.notes import Note
 from urine_lab.data.table import Table
-from urine_lab.errors import counted, some
 
 # A class needs one in each of training, validation and test.
 FEWEST_GROUPS = 3

@@ -10,13 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from urine_lab.core.settings import CONF
 from urine_lab.data.crops import Crops
 from urine_lab.data.splits import folds_of
 from urine_lab.data.table import CORNERS
 from urine_lab.features.appearance import describe
 from urine_lab.metrics import background
 from urine_lab.models.backbones import Backbone
-from urine_lab.settings import CONF
 
 FOLDS = 5
 SIDE = 48

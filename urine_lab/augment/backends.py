@@ -5,7 +5,6 @@ float batches (images, 3, size, size) from 0 to 255 on the given device.
 """
 
 import random
-import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,14 +12,12 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from urine_lab.augment.kinds import Filter, Geometric, Photometric
+from urine_lab.augment.kinds import GLOBAL_GENERATORS, Filter, Geometric, Photometric
 from urine_lab.augment.operations import RandomDistortion
 from urine_lab.augment.policy import Policy
 
 # Drawing for many images at once spreads NumPy's cost per call.
 DRAWN_TOGETHER = 1024
-# Augmentor draws from the global generators, which all threads share.
-_GLOBAL_GENERATORS = threading.Lock()
 
 
 def source_side(size: int) -> int:
@@ -120,7 +117,7 @@ class Augmenter:
             for index in np.flatnonzero(fires):
                 seed = int(draws[index, 0] * 2**32)
                 twin = operation.in_augmentor(min(images[index].size))
-                with _GLOBAL_GENERATORS:
+                with GLOBAL_GENERATORS:
                     random.seed(seed)
                     np.random.seed(seed)
                     images[index] = twin.perform_operation([images[index]])[0].convert("RGB")

@@ -6,7 +6,7 @@ fixed pool can be made again on its own.
 
 import numpy as np
 
-from urine_lab.storage import digest
+from urine_lab.core.storage import digest
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 

@@ -1,5 +1,6 @@
 """The three kinds of operation that the back ends know how to carry out."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Self
@@ -10,7 +11,11 @@ from Augmentor import Operations as augmentor
 from PIL import Image
 from pydantic import Field, model_validator
 
-from urine_lab.settings import Settings
+from urine_lab.core.errors import UserError
+from urine_lab.core.settings import Settings
+
+# Augmentor and other libraries draw from the global generators, which all threads share.
+GLOBAL_GENERATORS = threading.RLock()
 
 
 class Operation(Settings):
@@ -21,9 +26,9 @@ class Operation(Settings):
         """How many uniform numbers one image needs."""
         return 1
 
-    @abstractmethod
     def in_augmentor(self, side: int) -> augmentor.Operation:
         """The same operation, for an image whose shorter side has this many pixels."""
+        raise UserError(f"{type(self).__name__} has no `in_augmentor`. Add it, or leave aug.backend out.")
 
 
 class Geometric(Operation):

@@ -5,11 +5,12 @@ from typing import ClassVar
 import numpy as np
 import torch
 from Augmentor import Operations as augmentor
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from scipy import ndimage
 
 from urine_lab.augment.kinds import FactorRange, Filter, ForAugmentor, Geometric, Photometric
-from urine_lab.settings import Settings
+from urine_lab.core.parts import Part
+from urine_lab.core.settings import Settings
 
 
 def luma(images: torch.Tensor) -> torch.Tensor:
@@ -249,7 +250,10 @@ class Noise(Filter):
 
 
 class Operations(Settings):
-    """Every operation under its name, in the order in which an image passes them."""
+    """Every operation under its name, in the order in which an image passes them. Any further one is a user's own."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Part]
 
     skew: Skew
     shear: Shear

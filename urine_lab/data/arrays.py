@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from urine_lab.storage import cached
+from urine_lab.core.storage import cached
 
 
 def cached_bytes(path: Path, shape: tuple[int, ...], parts: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:

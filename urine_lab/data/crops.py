@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from urine_lab.core.code import code_of
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.storage import digest
 from urine_lab.data.arrays import cached_bytes
 from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
+from urine_lab.data.splits import Scheme, make_splits
 from urine_lab.data.table import CORNERS, Table
-from urine_lab.errors import UserError, some
-from urine_lab.storage import digest
 
 WINDOW = ["left", "top", "right", "bottom"]
 CUT_TOGETHER = 128
@@ -36,6 +38,28 @@ class Crops(Samples):
     @property
     def particles(self) -> pd.DataFrame:
         return self.rows
+
+    def divide(self, scheme: Scheme) -> np.ndarray:
+        return make_splits(self.rows, scheme)
+
+    @property
+    def particle_rows(self) -> np.ndarray:
+        return np.arange(len(self.rows))
+
+    @property
+    def size_in_words(self) -> str:
+        return f"{len(self.rows):,} crops"
+
+    @property
+    def idle_options(self) -> dict[str, str]:
+        return {"margin": "the images are ready crops"} if self.margin is None else {}
+
+    def as_crops(self, margin: float) -> "Crops":
+        return self
+
+    def model_pixel_size(self, rows: np.ndarray) -> float | None:
+        sizes = self.rows["pixel_size"].iloc[rows]
+        return float(sizes.median()) if sizes.notna().all() else None
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -62,7 +86,7 @@ class Crops(Samples):
             shares = in_shares(np.arange(len(self.rows)))
             return chain.from_iterable(threads(joblib.delayed(list)(self.cut(side, share)) for share in shares))
 
-        name = digest(self.rows["key"].tolist(), side)
+        name = digest(code_of(__name__), self.rows["key"].tolist(), side)
         return cached_bytes(cache / "crops" / f"{name}.npy", (len(self.rows), 3, side, side), parts)
 
 
@@ -132,10 +156,7 @@ def crops_from(samples: Samples, margin: float) -> Crops:
 
 def _with_windows(particles: pd.DataFrame, margin: float | None) -> pd.DataFrame:
     windows = windows_around(particles[CORNERS].to_numpy(), particles[["width", "height"]].to_numpy(), margin)
-    keys = [
-        digest(pixels, window, *([] if _is_square(window[2] - window[0], window[3] - window[1]) else ["padded"]))
-        for pixels, window in zip(particles["pixels_key"], windows.tolist(), strict=True)
-    ]
+    keys = [digest(*pair) for pair in zip(particles["pixels_key"], windows.tolist(), strict=True)]
     return particles.assign(**dict(zip(WINDOW, windows.T, strict=True)), key=keys)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from urine_lab.core.errors import some
 from urine_lab.data.notes import Note
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import some
 
 # The EXIF orientations that swap the axes, and whether each then mirrors x and y.
 _MIRRORS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}

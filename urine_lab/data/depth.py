@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from urine_lab.core.errors import counted, some
+from urine_lab.core.options import option
 from urine_lab.data.notes import Note
 from urine_lab.data.raster import Raster
-from urine_lab.errors import counted, some
-from urine_lab.options import option
 
 # A camera's depth holds this share of its photos, so that one odd file cannot darken the others.
 HELD = 0.9

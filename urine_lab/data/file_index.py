@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from urine_lab.core.errors import some
 from urine_lab.data.notes import Note
 from urine_lab.data.sheets import Sheet
-from urine_lab.errors import some
 
 
 def comparable(name: str) -> str:

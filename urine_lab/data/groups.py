@@ -7,13 +7,13 @@ from collections.abc import Iterable
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
+from urine_lab.core.errors import some
+from urine_lab.core.options import option
 from urine_lab.data.file_index import FileIndex, original_name
 from urine_lab.data.ids import identifier, loose_id, one_spelling
 from urine_lab.data.metadata import specimen_names
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
-from urine_lab.errors import some
-from urine_lab.options import option
 
 PHOTO = "photo"
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
+from urine_lab.core.storage import digest
 from urine_lab.data.depth import Depths
 from urine_lab.data.raster import Raster, check_pixels, upright_rgb
-from urine_lab.storage import digest
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from urine_lab.core.errors import counted, printable, some
+from urine_lab.core.outputs import is_own_file, is_own_folder
 from urine_lab.data.notes import Note
-from urine_lab.errors import counted, printable, some
-from urine_lab.outputs import is_own_file, is_own_folder
 
 _OTHER_PICTURES = (".avif", ".czi", ".dcm", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".lif", ".nd2", ".svs")
 

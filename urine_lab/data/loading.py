@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import option
 from urine_lab.data.columns import key_of
 from urine_lab.data.declared_sizes import reconcile_sizes
 from urine_lab.data.depth import Depths
@@ -30,8 +32,6 @@ from urine_lab.data.readers.reading import Reading, partition_named, partition_o
 from urine_lab.data.repeats import repeated_fields
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
-from urine_lab.errors import UserError, counted, some
-from urine_lab.options import option
 
 
 def load_table(
@@ -117,9 +117,8 @@ def load_table(
     if len(copies := images[images["digest"].duplicated(keep=False)].sort_values("digest", kind="stable").index):
         notes.append(Note(f"Identical images share a group: {some(copies, 4)}.", "duplicate", copies))
     if again := [name for names in repeats for name in names]:
-        text = (
-            f"{len(again)} photos show {counted(len(repeats), 'field')} more than once, and each field's share a group"
-        )
+        text = f"{len(again)} photos show {counted(len(repeats), 'field')} more than once"
+        text += ", and the photos of each field share a group"
         notes.append(Note(f"{text}: {some(again, 4)}.", "repeated field", again))
     problems_first = sorted(dict.fromkeys([*faults, *notes]), key=lambda note: not note.kind)
     return Table(root, images, objects, reading.boxed, level, tuple(problems_first), repeats, depths)

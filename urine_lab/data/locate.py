@@ -1,4 +1,4 @@
-"""Finding a data set's folder: where the user put it, downloaded, or rendered."""
+"""PostProcessor a data set's folder: where the user put it, downloaded, or rendered."""
 
 import csv
 import hashlib
@@ -10,10 +10,11 @@ import requests
 from filelock import FileLock
 from rich.progress import track
 
+from urine_lab.core.code import code_of
+from urine_lab.core.errors import UserError
+from urine_lab.core.options import option
+from urine_lab.core.storage import atomic, digest
 from urine_lab.data.source import Source
-from urine_lab.errors import UserError
-from urine_lab.options import option
-from urine_lab.storage import atomic, digest, file_digest
 
 MANIFESTS = Path(__file__).parent / "manifests"
 
@@ -74,8 +75,7 @@ def download(url: str, manifest: Path, target: Path) -> None:
 
 
 def _render(cache: Path, *, whole_fields: bool) -> Path:
-    code = sorted(Path(__file__).with_name("synthetic").glob("*.py"))
-    root = cache / "synthetic" / digest(whole_fields, [file_digest(path) for path in code])
+    root = cache / "synthetic" / digest(whole_fields, code_of("urine_lab.data.synthetic.files"))
     with FileLock(f"{root}.lock"):
         if not root.exists():
             from urine_lab.data.synthetic.files import save_crops, save_fields

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import option
 from urine_lab.data.columns import holds_codes, is_counter, looks_like_id, pixel_size_unit, remark_in
 from urine_lab.data.file_index import FileIndex, comparable, original_name
 from urine_lab.data.ids import damaged_ids, identifier, one_spelling
 from urine_lab.data.notes import Note
 from urine_lab.data.sheets import Columns, Sheet, Workbook, is_error, numbers, other_worksheets, read_workbook
 from urine_lab.data.units import PLAUSIBLE_PIXEL_SIZES
-from urine_lab.errors import UserError, counted, some
-from urine_lab.options import option
 
 IDS = ("patient", "specimen")
 FACTS = (*IDS, "site", "pixel_size", "empty", "partition")
@@ -151,7 +151,7 @@ def read_facts(sheets: Sequence[ImageSheet], roles: Collection[str], faults: lis
         facts = facts.drop(nameless)
     facts = facts.drop(rows["image"][~rows["sound"]], errors="ignore").drop(columns=["line", "sheet", "sound"])
     texts = [*IDS, *(f"{role}_as_written" for role in IDS), "site", "partition"]
-    facts[texts] = facts[texts].fillna("").astype(str)
+    facts[texts] = facts[texts].astype(object).fillna("").astype(str)
     return facts.assign(empty=facts["empty"].eq(True), pixel_size=facts["pixel_size"].astype(float))
 
 

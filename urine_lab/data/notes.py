@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from urine_lab.errors import UserError, counted
+from urine_lab.core.errors import UserError, counted
 
 SHOWN_FAULTS = 5
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from urine_lab.core.errors import counted, some
+from urine_lab.core.options import option
 from urine_lab.data.file_index import comparable
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import counted, some
-from urine_lab.options import option
 
 MIN_BOX_SIDE = 2
 

@@ -3,14 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from urine_lab.data.photos import Photos
 from urine_lab.data.splits import TEST, TRAIN, UNUSED, VAL, Scheme, make_splits
 from urine_lab.data.table import PARTITIONS
 
 
-def split_photos(photos: Photos, scheme: Scheme) -> np.ndarray:
+def split_photos(rows: pd.DataFrame, particles: pd.DataFrame, scheme: Scheme) -> np.ndarray:
     """The partition of each photo in each split, (splits, photos)."""
-    rows, particles = photos.rows, photos.particles
     if scheme.kind == "random":
         # The leak that papers have is between photos: one photo cannot be divided.
         rows, particles = (frame.assign(group=frame["image"]) for frame in (rows, particles))

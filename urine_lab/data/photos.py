@@ -11,13 +11,17 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from urine_lab.core.code import code_of
+from urine_lab.core.errors import UserError
+from urine_lab.core.options import option
+from urine_lab.core.storage import digest
 from urine_lab.data.arrays import cached_bytes
+from urine_lab.data.crops import Crops, crops_from
+from urine_lab.data.photo_splits import split_photos
 from urine_lab.data.samples import Samples, label_levels, refuse_some_pixel_sizes
 from urine_lab.data.source import Source
+from urine_lab.data.splits import Scheme
 from urine_lab.data.table import CORNERS, Table
-from urine_lab.errors import UserError
-from urine_lab.options import option
-from urine_lab.storage import digest
 
 # A point says where a particle is, not how large. It may reach this many times its class's usual size.
 POINT_REACH = 1.5
@@ -40,6 +44,28 @@ class Photos(Samples):
         photos = [self.rows[column].tolist() for column in ("pixels_key", "pixel_size", "group")]
         objects = [self.objects[column].tolist() for column in ("photo", *CORNERS, "role", "trained", "scored")]
         return digest(photos, objects)
+
+    def divide(self, scheme: Scheme) -> np.ndarray:
+        return split_photos(self.rows, self.particles, scheme)
+
+    @property
+    def particle_rows(self) -> np.ndarray:
+        return self.particles["photo"].to_numpy()
+
+    @property
+    def size_in_words(self) -> str:
+        return f"{len(self.rows):,} photos with {len(self.particles):,} boxes"
+
+    @property
+    def idle_options(self) -> dict[str, str]:
+        compared = dict.fromkeys(["metric", "prevalence"], "detectors are compared by mAP50")
+        return {"margin": "a detector sees whole photos", **compared}
+
+    def as_crops(self, margin: float) -> Crops:
+        return crops_from(self, margin)
+
+    def model_pixel_size(self, rows: np.ndarray) -> float | None:
+        return self.pixel_size
 
     @cached_property
     def pixel_size(self) -> float | None:
@@ -86,7 +112,7 @@ class Photos(Samples):
             threads = joblib.Parallel(-1, prefer="threads", return_as="generator")
             return threads(map(joblib.delayed(read), self.rows["image"], sizes))
 
-        name = digest(self.rows["pixels_key"].tolist(), sizes)
+        name = digest(code_of(__name__), self.rows["pixels_key"].tolist(), sizes)
         flat = cached_bytes(cache / "photos" / f"{name}.npy", (int(ends[-1]),), parts)
         return [part.reshape(*size[::-1], 3) for part, size in zip(np.split(flat, ends[:-1]), sizes, strict=True)]
 

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from urine_lab.core.errors import counted, some
 from urine_lab.data.notes import Note
-from urine_lab.errors import counted, some
 
 
 def settle_pixel_sizes(tagged: pd.Series, given: pd.Series, notes: list[Note], *, for_all: bool = True) -> pd.Series:

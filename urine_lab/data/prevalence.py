@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from urine_lab.core.errors import UserError, some
 from urine_lab.data.notes import Note, refuse
 from urine_lab.data.sheets import numbers, whole_table
-from urine_lab.errors import UserError, some
 
 
 def read_prevalence(

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from urine_lab.core.code import code_of
+from urine_lab.core.storage import cached, digest, file_digest
 from urine_lab.data.depth import Depths, Exposure
 from urine_lab.data.images import UNREADABLE, load, orientation_of, pixel_digest, read_header, why_unreadable
 from urine_lab.data.notes import Note
-from urine_lab.data.raster import MAX_PIXELS, Raster
-from urine_lab.storage import cached, digest, file_digest
+from urine_lab.data.raster import Raster
 
-DECODING_VERSION = 3
 _COLUMNS = {"digest": str, "width": int, "height": int, "orientation": int, "pixel_size": float}
 
 
@@ -33,7 +33,7 @@ def probe(
         with ThreadPoolExecutor() as threads:
             scratch.write_text(json.dumps(list(threads.map(_look, (root / name for name in names)))))
 
-    key = digest(DECODING_VERSION, MAX_PIXELS, [file_digest(root / name) for name in names])
+    key = digest(code_of(__name__), [file_digest(root / name) for name in names])
     looked = cached(cache / "images" / f"{key}.json", write, lambda path: json.loads(path.read_text()))
     unreadable = {name: found for name, found in zip(names, looked, strict=True) if isinstance(found, str)}
     sound = {name: found for name, found in zip(names, looked, strict=True) if name not in unreadable}

@@ -18,7 +18,7 @@ from urine_lab.data.table import CORNERS
 
 NEIGHBOURS = 4  # of a particle, with which it makes triangles
 ALIKE = 3  # triangles that each is compared with, so that the cost grows about linearly
-MOST_TRIANGLES = 400  # of one photo
+MOST_TRIANGLES = 300  # of one photo
 VOTES = 2
 # The shifts that are tried for one pair of photos, and for one photo in all
 MOST_SHIFTS, MOST_TRIES = 3, 20

@@ -4,17 +4,21 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import numpy as np
 import pandas as pd
 from PIL import Image
 
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.options import option
 from urine_lab.data.depth import Depths
 from urine_lab.data.images import decode
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
-from urine_lab.errors import UserError, some
-from urine_lab.options import option
+
+if TYPE_CHECKING:
+    from urine_lab.data.splits import Scheme
 
 Unit = Literal["crop", "photo"]
 
@@ -42,6 +46,32 @@ class Samples(ABC):
     @abstractmethod
     def digest(self) -> str:
         """Changes with any pixel, box, scale, label or group."""
+
+    @abstractmethod
+    def divide(self, scheme: "Scheme") -> np.ndarray:
+        """The partition of each row in each split, (splits, rows)."""
+
+    @property
+    @abstractmethod
+    def particle_rows(self) -> np.ndarray:
+        """The row that each particle lies in."""
+
+    @property
+    @abstractmethod
+    def size_in_words(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def idle_options(self) -> dict[str, str]:
+        """The data set's options that have no effect on these samples, each with the reason."""
+
+    @abstractmethod
+    def as_crops(self, margin: float) -> Any:
+        """The particles as `Crops`. The margin is for boxes that have none yet."""
+
+    @abstractmethod
+    def model_pixel_size(self, rows: np.ndarray) -> float | None:
+        """That of a model trained on these rows."""
 
     @cached_property
     def trained_classes(self) -> list[str]:

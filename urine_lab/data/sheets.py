@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import option
 from urine_lab.data.columns import key_of, role_of
 from urine_lab.data.notes import Note, refuse
 from urine_lab.data.worksheets import Rows, worksheets
-from urine_lab.errors import UserError, counted, some
-from urine_lab.options import option
 
 HEADER_WITHIN_ROWS = 50
 MOST_FAULTS = 20

@@ -6,16 +6,17 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
 
+from urine_lab.core.errors import UserError
+from urine_lab.core.options import option
+from urine_lab.core.parts import Part
+from urine_lab.core.settings import CONF, Settings
 from urine_lab.data.columns import checked_roles
-from urine_lab.errors import UserError
-from urine_lab.options import option
-from urine_lab.settings import CONF, Settings
 
 
 class Source(Settings):
     name: str
     root: str | None
-    format: str
+    format: str | Part
     columns: dict[str, str | None] | None = None
     background_photos: bool = True
     bit_depth: int | None = Field(None, ge=8, le=32)
@@ -55,11 +56,6 @@ class Source(Settings):
     @property
     def synthetic(self) -> bool:
         return self.name == "synthetic"
-
-    def for_detection(self) -> Self:
-        """The synthetic set comes as crops or as whole fields. Any other has one form."""
-        fields = {"format": "box_csv", "group_pattern": r"^S\d+", "group_level": "specimen"}
-        return self.model_copy(update=fields) if self.synthetic else self
 
     @field_validator("group_pattern")
     @classmethod

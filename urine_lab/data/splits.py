@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.settings import Settings
 from urine_lab.data.table import PARTITIONS
-from urine_lab.errors import UserError, some
-from urine_lab.settings import Settings
 
 TRAIN, VAL, TEST, UNUSED = 0, 1, 2, -1
 # Whole groups can leave a partition with next to nothing of a class: under this part of its due. Such a

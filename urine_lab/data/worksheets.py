@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
 
 MAX_BYTES = 200_000_000
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")

@@ -27,7 +27,7 @@ def describe(pixels: np.ndarray, extents: np.ndarray) -> np.ndarray:
     return np.column_stack([sides.mean(axis=1), np.ptp(sides, axis=1), rim, inside, np.log(contrast), np.log(edges)])
 
 
-class Cloud(BaseModel):
+class ClassAppearance(BaseModel):
     mean: list[float]
     precision: list[list[float]]
     limit: float
@@ -37,19 +37,21 @@ class Cloud(BaseModel):
         return np.einsum("ij,jk,ik->i", offsets, np.array(self.precision), offsets)
 
 
-def fit_clouds(measurements: np.ndarray, labels: np.ndarray) -> list[Cloud]:
+def fit_appearances(measurements: np.ndarray, labels: np.ndarray) -> list[ClassAppearance]:
     members = [measurements[labels == label] for label in np.unique(labels)]
     scatters = [(own - own.mean(axis=0)).T @ (own - own.mean(axis=0)) for own in members]
-    pooled, clouds = np.sum(scatters, axis=0) / len(labels), []
+    pooled, appearances = np.sum(scatters, axis=0) / len(labels), []
     for own, scatter in zip(members, scatters, strict=True):
         spread = (scatter + BORROWED * pooled) / (len(own) + BORROWED) + np.diag(_FLOOR**2)
-        clouds.append(Cloud(mean=own.mean(axis=0).tolist(), precision=np.linalg.inv(spread).tolist(), limit=0))
+        appearances.append(
+            ClassAppearance(mean=own.mean(axis=0).tolist(), precision=np.linalg.inv(spread).tolist(), limit=0)
+        )
     # Few particles show little of their class's range, so the limit is at least that of a normal distribution.
     least = float(special.chdtri(measurements.shape[1], 1 - USUAL))
-    for cloud, own in zip(clouds, members, strict=True):
-        cloud.limit = max(least, float(np.quantile(cloud.distances(own), USUAL)))
-    return clouds
+    for appearance, own in zip(appearances, members, strict=True):
+        appearance.limit = max(least, float(np.quantile(appearance.distances(own), USUAL)))
+    return appearances
 
 
-def are_unusual(clouds: list[Cloud], measurements: np.ndarray) -> np.ndarray:
-    return np.all([cloud.distances(measurements) > cloud.limit for cloud in clouds], axis=0)
+def are_unusual(appearances: list[ClassAppearance], measurements: np.ndarray) -> np.ndarray:
+    return np.all([appearance.distances(measurements) > appearance.limit for appearance in appearances], axis=0)

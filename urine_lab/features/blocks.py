@@ -2,19 +2,21 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Discriminator, Field, NonNegativeInt, PositiveFloat, PositiveInt, Tag, model_validator
 from torch import nn
 
 from urine_lab.augment.operations import luma
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
+from urine_lab.core.parts import TARGET, blamed_on, build_callable, is_part
+from urine_lab.core.settings import Settings
 from urine_lab.features.lbp import lbp_histograms
 from urine_lab.features.levelling import Input, level_input
 from urine_lab.models.backbones import Backbone
-from urine_lab.settings import Settings
 
 
 class Block(Settings):
@@ -116,3 +118,58 @@ class _PooledLayers(nn.Module):
             centre = slice(math.floor(side * 0.3), math.ceil(side * 0.7))
             pooled.append(layer[:, :, centre, centre].mean(dim=(2, 3)))
         return torch.cat(pooled, dim=1)
+
+
+class OwnBlock(ImageBlock):
+    """A user's function or module. Settings other than a block's are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+
+    size: int = Field(64, ge=16, le=1024)
+    keep: PositiveInt | None = None
+    weight: PositiveFloat = 1
+
+    def extractor(self, *, load: bool) -> nn.Module:
+        part = dict(self.model_extra or {})
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)  # an untrained network must be the same one in the cache and in the bundle
+            extractor = _AsFeatures(build_callable(part, size=self.size)).eval()
+            with torch.no_grad(), blamed_on(part, f"Crops of {self.size} px cannot pass through"):
+                shape = extractor(torch.zeros(2, 3, self.size, self.size)).shape
+        if len(shape) != 2 or shape[0] != 2:
+            raise UserError(
+                f"{part[TARGET]} gives {tuple(shape)} for 2 crops. It must give a row of features for each."
+            )
+        return extractor
+
+
+class _AsFeatures(nn.Module):
+    def __init__(self, measure: Callable[[torch.Tensor], Any]) -> None:
+        super().__init__()
+        self.measure = measure
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(self.measure(images.contiguous()), dtype=torch.float32)
+
+
+def _kind_of(block: Any) -> Any:
+    if isinstance(block, Block):
+        return getattr(block, "kind", "own")
+    return "own" if is_part(block) else block.get("kind") if isinstance(block, dict) else None
+
+
+AnyBlock = Annotated[
+    Annotated[Network, Tag("network")]
+    | Annotated[Texture, Tag("lbp")]
+    | Annotated[Size, Tag("size")]
+    | Annotated[OwnBlock, Tag("own")],
+    Discriminator(
+        _kind_of, custom_error_type="kind", custom_error_message="give kind: network, lbp or size, or a _target_"
+    ),
+]
+
+
+def extractors_of(blocks: Mapping[str, Block], *, load: bool) -> nn.ModuleDict:
+    return nn.ModuleDict(
+        {name: own.extractor(load=load) for name, own in blocks.items() if isinstance(own, ImageBlock)}
+    )

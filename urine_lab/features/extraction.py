@@ -10,13 +10,14 @@ from torch import nn
 from urine_lab.augment.backends import Augmenter, source_side
 from urine_lab.augment.draws import stream_key
 from urine_lab.augment.policy import Policy
+from urine_lab.core.code import code_of, code_of_targets
+from urine_lab.core.parts import targets_in
+from urine_lab.core.storage import digest
+from urine_lab.core.threads import on_all_cores
 from urine_lab.data.crops import Crops, in_shares
 from urine_lab.features.blocks import ImageBlock
 from urine_lab.features.store import FeatureStore
-from urine_lab.storage import digest
-from urine_lab.threads import on_all_cores
 
-EXTRACTION_VERSION = 1
 # On a CPU, a batch of this many pixels keeps a network's activations in the cache.
 CPU_BATCH_PIXELS = 200_000
 
@@ -42,11 +43,19 @@ class Extraction:
 
     @property
     def _store(self) -> FeatureStore:
-        name = digest(EXTRACTION_VERSION, self.block.extraction(), self.view and self.view.identity())
+        settings = [self.block.extraction(), self.view and self.view.identity()]
+        name = digest(settings, code_of(__name__), code_of_targets(targets_in(settings)))
         return FeatureStore(self.cache / "features" / name)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         return self._store.read(self.crops.rows["key"].iloc[rows].tolist())
+
+    def of(self, rows: np.ndarray, device: str) -> np.ndarray:
+        try:
+            return self.read(rows)
+        except FileNotFoundError:
+            self.complete(device, "Features")
+            return self.read(rows)
 
     def complete(self, device: str, title: str) -> None:
         """Extract the features that the store lacks."""

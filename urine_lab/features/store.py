@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from urine_lab.storage import DAMAGE, atomic, digest, discard_damaged
+from urine_lab.core.storage import DAMAGE, atomic, digest, discard_damaged
 
 
 class FeatureStore:

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import named_as_flags
+from urine_lab.core.outputs import Output
+from urine_lab.core.storage import write_text
+from urine_lab.core.tables import write_csv
 from urine_lab.data.file_index import comparable
 from urine_lab.data.groups import PHOTO
 from urine_lab.data.loading import load_table
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
-from urine_lab.errors import UserError, counted, some
+from urine_lab.inference.evaluation import CropOutcomes, Outcomes, PhotoOutcomes
 from urine_lab.inference.model import Model
 from urine_lab.inference.pages import cautions_of, evaluation_page
-from urine_lab.inference.verdicts import CropVerdicts, PhotoVerdicts, Verdicts
-from urine_lab.options import named_as_flags
-from urine_lab.outputs import Output
 from urine_lab.reports.statistics import over_resamples
-from urine_lab.storage import write_text
-from urine_lab.tables import write_csv
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Evaluation:
     per_site: pd.DataFrame  # each class at each site; empty with one site
     specimens: pd.DataFrame
     confusion: pd.DataFrame
+    predictions: pd.DataFrame
     level: str  # what the intervals resample
     notes: list[str]
     cautions: list[str]
@@ -41,15 +42,17 @@ class Evaluation:
 def evaluate(
     model: Model | str | Path,
     data: str | Path,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     metadata: str | Path | None = None,
     pixel_size: float | None = None,
     other_patients: bool = False,
+    trust_code: bool = False,
     **data_options: Any,
 ) -> Evaluation:
-    """Write the tables and `report.html` into `out`. docs/prediction.md has the options."""
-    output, model = Output(Path(out), "evaluate"), model if isinstance(model, Model) else Model(model)
+    """Write the tables and `report.html` into `out`, if it is given. docs/prediction.md has the options."""
+    output = Output(Path(out), "evaluate") if out else None
+    model = model if isinstance(model, Model) else Model(model, trust_code=trust_code)
     source = Source.custom(root=str(data), metadata=metadata and str(metadata), **data_options)
     _refuse_unknown_targets(source, model)
     with tempfile.TemporaryDirectory() as cache:
@@ -57,59 +60,62 @@ def evaluate(
 
     notes: list[str] = [note for note in table.notes if note.kind]
     table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)
-    verdicts = (PhotoVerdicts if model.detects else CropVerdicts)(model, table, source)
-    photos = verdicts.photos
+    outcomes = (PhotoOutcomes if model.detects else CropOutcomes)(model, table, source)
+    photos = outcomes.photos
 
-    everything, per_class = _with_intervals(verdicts, np.ones(len(photos), dtype=bool))
-    by_site, per_site = _by_site(verdicts, notes) if photos["site"].nunique() > 1 else ([], pd.DataFrame())
+    everything, per_class = _with_intervals(outcomes, np.ones(len(photos), dtype=bool))
+    by_site, per_site = _by_site(outcomes, notes) if photos["site"].nunique() > 1 else ([], pd.DataFrame())
     result = Evaluation(
         metrics=pd.DataFrame([{"site": "(all)"} | everything, *by_site]),
         per_class=per_class.reset_index(),
         per_site=per_site,
-        specimens=verdicts.by_specimen(),
-        confusion=verdicts.confusion(),
+        specimens=outcomes.by_specimen(),
+        confusion=outcomes.confusion(),
+        predictions=outcomes.predictions(),
         level=table.level,
         notes=notes,
         cautions=cautions_of(model, photos["pixel_size"]),
         inputs=[note for note in table.notes if not note.kind],
     )
+    if not output:
+        return result
     with output.writing() as folder:
         for name in ("metrics", "per_class", "specimens", "confusion", *(["per_site"] if by_site else [])):
             write_csv(getattr(result, name), folder / f"{name}.csv")
-        write_csv(verdicts.predictions(), folder / "predictions.csv")
+        write_csv(result.predictions, folder / "predictions.csv")
         write_text(folder / "report.html", evaluation_page(result, str(data)))
     return result
 
 
 def _with_intervals(
-    verdicts: Verdicts, where: np.ndarray, averaged: np.ndarray | None = None
+    outcomes: Outcomes, where: np.ndarray, averaged: np.ndarray | None = None
 ) -> tuple[dict[str, object], pd.DataFrame]:
     """The overall figures of these photos, as means over some classes or all, and the figures of each class."""
-    averaged = np.ones(len(verdicts.classes), dtype=bool) if averaged is None else averaged
-    groups = verdicts.photos["group"][where].nunique()
-    figures, by_class, resampled = verdicts.score(where, averaged)
+    averaged = np.ones(len(outcomes.classes), dtype=bool) if averaged is None else averaged
+    groups = outcomes.photos["group"][where].nunique()
+    figures, by_class, resampled = outcomes.score(where, averaged)
     means = np.ma.masked_invalid(np.where(averaged, resampled, np.nan)).mean(axis=1).filled(np.nan)
     spans = [_interval(row, groups) for row in (means, *resampled.T)]
     (first, value), *others = figures.items()
     overall = {"images": int(where.sum()), "groups": groups, first: value, "low": spans[0][0], "high": spans[0][1]}
-    by_class = by_class.set_axis(verdicts.classes.rename("class"))
+    by_class = by_class.set_axis(outcomes.classes.rename("class"))
     by_class.insert(1, "high", [high for _, high in spans[1:]])
     by_class.insert(1, "low", [low for low, _ in spans[1:]])
     return overall | dict(others) | {"classes": int(((by_class["support"] > 0) & averaged).sum())}, by_class
 
 
-def _by_site(verdicts: Verdicts, notes: list[str]) -> tuple[list[dict[str, object]], pd.DataFrame]:
+def _by_site(outcomes: Outcomes, notes: list[str]) -> tuple[list[dict[str, object]], pd.DataFrame]:
     """Means over different classes cannot be compared, so each site's is over those that every site has."""
-    sites = verdicts.photos["site"].replace("", "(none)")
-    present = pd.crosstab(sites[verdicts.truths["photo"]].array, verdicts.truths["label"].array) > 0
-    shared = present.all().reindex(range(len(verdicts.classes)), fill_value=False).to_numpy()
+    sites = outcomes.photos["site"].replace("", "(none)")
+    present = pd.crosstab(sites[outcomes.truths["photo"]].array, outcomes.truths["label"].array) > 0
+    shared = present.all().reindex(range(len(outcomes.classes)), fill_value=False).to_numpy()
     if not present.all(axis=None):
-        listed = some(verdicts.classes[shared], 30) or "none"
+        listed = some(outcomes.classes[shared], 30) or "none"
         notes.append(
             f"Each site's means cover only the classes that every site has ({listed}), "
             "so that sites can be compared. per_site.csv has every class."
         )
-    scored = {site: _with_intervals(verdicts, (sites == site).to_numpy(), shared) for site in sorted(sites.unique())}
+    scored = {site: _with_intervals(outcomes, (sites == site).to_numpy(), shared) for site in sorted(sites.unique())}
     per_site = pd.concat({site: by_class for site, (_, by_class) in scored.items()}, names=["site"]).reset_index()
     return [{"site": site} | overall for site, (overall, _) in scored.items()], per_site
 

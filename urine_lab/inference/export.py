@@ -6,15 +6,15 @@ from pathlib import Path
 
 import torch
 
-from urine_lab.bundle import Bundle, copy_for_sharing, task_of
-from urine_lab.errors import UserError
+from urine_lab.core.errors import UserError
+from urine_lab.core.storage import atomic
 from urine_lab.models.weights import WEIGHTS_FILE
-from urine_lab.records import MANIFEST_FILE
-from urine_lab.storage import atomic
+from urine_lab.runs.bundle import Bundle, copy_for_sharing, task_of
+from urine_lab.runs.records import MANIFEST_FILE
 
 
-def export(model: str | Path, out: str | Path) -> None:
-    bundle, out = Bundle(model), Path(out)
+def export(model: str | Path, out: str | Path, *, trust_code: bool = False) -> None:
+    bundle, out = Bundle(model, trust_code=trust_code), Path(out)
     if bundle.manifest.exported:
         raise UserError(f"{model} is exported already. Copy its folder.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -22,7 +22,7 @@ def export(model: str | Path, out: str | Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with atomic(out.absolute()) as scratch, warnings.catch_warnings(action="ignore"):
         manifest = copy_for_sharing(bundle.folder, scratch)
-        (scratch / WEIGHTS_FILE).unlink()
+        (scratch / WEIGHTS_FILE).unlink(missing_ok=True)
         for name, graph in task_of(bundle.manifest).graphs(bundle.folder, len(bundle.manifest.scored_as)).items():
             try:
                 program = torch.onnx.export(
@@ -42,4 +42,4 @@ def export(model: str | Path, out: str | Path) -> None:
             for node in program.model.graph.all_nodes():
                 node.metadata_props.clear()
             program.save(scratch / f"{name}.onnx", external_data=False)
-        manifest.model_copy(update={"exported": True}).write(scratch / MANIFEST_FILE)
+        manifest.model_copy(update={"exported": True, "files": [], "own_code": {}}).write(scratch / MANIFEST_FILE)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, some
 from urine_lab.data.file_index import comparable
 from urine_lab.data.notes import Note, refuse
 from urine_lab.data.sheets import numbers, whole_table
-from urine_lab.errors import UserError, some
 
 WITHHELD = "withheld"
 # A class is graded only if the model found this share of it on validation data, and this share of its calls was right.

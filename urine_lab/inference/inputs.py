@@ -11,6 +11,7 @@ from pathlib import Path
 import joblib
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
 from urine_lab.data.depth import Depths, Exposure
 from urine_lab.data.groups import captured
 from urine_lab.data.ids import one_spelling
@@ -30,7 +31,6 @@ from urine_lab.data.pixel_sizes import settle_pixel_sizes
 from urine_lab.data.raster import Raster
 from urine_lab.data.readers.strays import mask_images, summarise
 from urine_lab.data.sheets import Columns
-from urine_lab.errors import UserError, counted, some
 
 # Of the photos that have over 8 bits, this many are decoded beforehand, to learn their cameras' depths.
 SURVEYED = 200

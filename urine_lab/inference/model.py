@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from urine_lab.bundle import Bundle
+from urine_lab.core.errors import UserError, some
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, some
+from urine_lab.runs.bundle import Bundle
 
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
 
@@ -19,10 +19,17 @@ class WholeFieldError(UserError):
 
 
 class Model:
-    def __init__(self, folder: str | Path, classifier: str | Path | None = None, relabel: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | Path,
+        classifier: str | Path | None = None,
+        relabel: str | None = None,
+        *,
+        trust_code: bool = False,
+    ) -> None:
         """`classifier` names the boxes of the detector in `folder` anew: all, or those of the class `relabel`."""
-        self.bundle = Bundle(folder)
-        self.classifier = Bundle(classifier) if classifier else None
+        self.bundle = Bundle(folder, trust_code=trust_code)
+        self.classifier = Bundle(classifier, trust_code=trust_code) if classifier else None
         self.detects, self.classes = self.bundle.detects, self.bundle.classes
         self.bundles = [self.bundle, *filter(None, [self.classifier])]
         if relabel and not self.classifier:

@@ -37,7 +37,7 @@ def prediction_page(
 ) -> str:
     def drawn(name: str, particles: pd.DataFrame) -> dict[str, Any]:
         marks = [
-            Mark(corners, _COLOURS[classes.index(label) % len(_COLOURS)], label + "?" * bool(flag))
+            Mark(corners, _COLOURS[classes.index(label) % len(_COLOURS)], f"{label}?" if flag else label)
             for label, flag, *corners in particles[["label", "flag", *CORNERS]].itertuples(index=False)
         ]
         return {"image": name, "uri": overlay(picture(name), marks), "count": len(marks)}

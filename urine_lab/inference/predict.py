@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,21 +11,21 @@ from typing import NamedTuple
 import pandas as pd
 from PIL import Image
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import named_as_flags
+from urine_lab.core.outputs import Output
+from urine_lab.core.storage import write_text
+from urine_lab.core.tables import as_csv, write_csv
+from urine_lab.core.threads import on_all_cores
 from urine_lab.data.images import UNREADABLE, decode, why_unreadable
 from urine_lab.data.readers.prelabels import write_prelabels
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, counted, some
 from urine_lab.inference.grades import WITHHELD, Grades
 from urine_lab.inference.inputs import gather
 from urine_lab.inference.model import Model, WholeFieldError
 from urine_lab.inference.pages import cautions_of, prediction_page
 from urine_lab.inference.specimens import fields_in, summarise_crops, summarise_fields
-from urine_lab.options import named_as_flags
-from urine_lab.outputs import Output
-from urine_lab.storage import write_text
-from urine_lab.tables import as_csv, write_csv
-from urine_lab.threads import on_all_cores
 
 # Particles are written in parts of this many photos, and only a few of each class are kept for the page.
 PART, GALLERY = 200, 16
@@ -44,6 +45,7 @@ class Prediction:
     unreadable: dict[str, str]  # with the cause
     cautions: list[str]
     inputs: list[str]  # the files and columns that were used and ignored
+    rows: pd.DataFrame | None  # those of particles.csv, where no folder was given for it
 
 
 @dataclass
@@ -51,6 +53,7 @@ class _Tally:
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     counts: dict[str, Counter[str]] = field(default_factory=dict)
     copies: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by specimen and checksum
+    rows: list[pd.DataFrame] = field(default_factory=list)
     flagged: int = 0
     overlays: dict[str, pd.DataFrame] = field(default_factory=dict)
     gallery: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -67,7 +70,7 @@ class _Seen(NamedTuple):
 def predict(
     model: Model | str | Path,
     images: str | Path | Sequence[str | Path],
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     metadata: str | Path | None = None,
     group_pattern: str | None = None,
@@ -77,21 +80,25 @@ def predict(
     field_number: float | None = None,
     grades: str | Path | None = None,
     voc: bool = False,
+    trust_code: bool = False,
 ) -> Prediction:
-    """Write `particles.csv`, `specimens.csv` and `report.html` into `out`. docs/prediction.md has the options."""
-    out, given = Path(out), [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
-    output = Output(out, "predict")
+    """Write `particles.csv`, `specimens.csv` and `report.html` into `out`, or without it only return the tables.
+
+    docs/prediction.md has the options.
+    """
+    given = [Path(images)] if isinstance(images, str | Path) else list(map(Path, images))
+    output = Output(Path(out), "predict") if out else None
     columns = Source.custom(columns=columns).columns
     inputs = gather(given, Path(metadata) if metadata else None, group_pattern, columns, pixel_size)
-    model, photos = model if isinstance(model, Model) else Model(model), inputs.photos
+    model, photos = model if isinstance(model, Model) else Model(model, trust_code=trust_code), inputs.photos
     scale = Grades(Path(grades), model.classes) if grades else None
-    _check(model, photos, out, field_number, scale, voc)
+    _check(model, photos, output.folder if output else None, field_number, scale, voc)
     depths = model.bundle.depths(inputs.depths(bit_depth))
 
     def picture(name: str) -> Image.Image:
         return decode(photos["path"][name], depths, photos["page"][name])
 
-    with output.writing() as folder:
+    with output.writing() if output else nullcontext() as folder:
         seen = _write_particles(model, photos, picture, inputs.unreadable, folder, voc)
         read = photos.loc[list(seen.sizes)]
         table = pd.DataFrame(list(seen.counts.values()), read.index, model.classes).fillna(0).astype(int)
@@ -107,7 +114,6 @@ def predict(
                 f"These photos are identical, and each is counted as a field: {some(copies)}. Remove copies."
             )
         specimens = _graded(specimens, model.validated(), scale, cautions)
-        write_csv(specimens, folder / "specimens.csv")
 
         notes = [*inputs.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
         result = Prediction(
@@ -118,28 +124,36 @@ def predict(
             unreadable=inputs.unreadable,
             cautions=[*cautions, *(note for note in notes if note.kind)],
             inputs=[note for note in notes if not note.kind],
+            rows=pd.concat(seen.rows, ignore_index=True) if seen.rows else None,
         )
-        write_text(folder / "report.html", prediction_page(result, picture, seen.overlays, seen.gallery, model.classes))
+        if folder:
+            write_csv(specimens, folder / "specimens.csv")
+            write_text(
+                folder / "report.html", prediction_page(result, picture, seen.overlays, seen.gallery, model.classes)
+            )
     return result
 
 
 def _write_particles(
-    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str], folder: Path, voc: bool
+    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str], folder: Path | None, voc: bool
 ) -> _Tally:
     seen = _Tally()
-    with (folder / "particles.csv").open("w", encoding="utf-8") as file:
+    with (folder / "particles.csv").open("w", encoding="utf-8") if folder else nullcontext() as file:
         for part in _in_parts(model, photos, picture, unreadable):
             for name, size, particles, checksum in part:
                 if model.detects and len(particles):
                     seen.copies.setdefault((photos["specimen"][name], checksum), []).append(name)
                 seen.sizes[name], seen.counts[name] = size, Counter(particles["label"])
-                if voc:
+                if voc and folder:
                     write_prelabels((folder / "voc" / name).with_suffix(".xml"), photos["path"][name], size, particles)
                 if model.detects and len(particles) and len(seen.overlays) < OVERLAYS:
                     seen.overlays[name] = particles
             rows = pd.concat({name: particles for name, _, particles, _ in part}, names=["image"]).reset_index("image")
             rows.insert(1, "specimen", photos["specimen"][rows["image"]].array)
-            file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
+            if file:
+                file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
+            else:
+                seen.rows.append(rows)
             seen.flagged += int((rows["flag"] != "").sum())
             # A fair sample, however many photos there are: those with the lowest hashes.
             rows = rows.assign(lot=pd.util.hash_pandas_object(rows, index=False).array)
@@ -172,7 +186,7 @@ def _graded(
 
 
 def _check(
-    model: Model, photos: pd.DataFrame, out: Path, field_number: float | None, grades: Grades | None, voc: bool
+    model: Model, photos: pd.DataFrame, out: Path | None, field_number: float | None, grades: Grades | None, voc: bool
 ) -> None:
     if not model.detects and (field_number or grades or voc):
         raise UserError("--field-number, --grades and --voc need a detector: a classifier sees crops, not fields.")
@@ -184,7 +198,9 @@ def _check(
         raise UserError(
             f"--voc writes a file for each photo, and {some(stacks)} has several pages. Save each by itself."
         )
-    if voc and os.path.lexists(out / "voc"):
+    if voc and not out:
+        raise UserError("--voc writes files. Give a folder for them with --out.")
+    if voc and out and os.path.lexists(out / "voc"):
         raise UserError(f"{out / 'voc'} exists, and may hold your corrections. Move it, or give another --out.")
     if voc and len(alike := photos.index[photos.index.str.replace(r"\.\w+$", "", regex=True).duplicated(keep=False)]):
         raise UserError(f"--voc would give {some(alike)} the same file. Rename one.")

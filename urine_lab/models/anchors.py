@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from urine_lab.settings import Settings
+from urine_lab.core.settings import Settings
 
 GEOMETRY_FILE = "geometry.json"
 FIRST_STRIDE = 8

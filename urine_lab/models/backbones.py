@@ -5,6 +5,7 @@ The two libraries are imported late: these settings are read by every plan, also
 
 import logging
 import pickle
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -15,12 +16,13 @@ from pydantic import Field, PositiveInt, model_validator
 from safetensors import SafetensorError
 from torch import nn
 
-from urine_lab.errors import UserError, some
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.settings import Settings
 from urine_lab.models.weights import TORCHVISION, check_name, weights_digest, weights_file
-from urine_lab.settings import Settings
 
 # It warns of the weights that a network cut short has no use for.
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # each channel's mean and deviation
 
 
 class Normalise(nn.Module):
@@ -29,13 +31,17 @@ class Normalise(nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+    def __init__(
+        self, mean: tuple[float, ...], std: tuple[float, ...], memory_format: torch.memory_format = torch.channels_last
+    ) -> None:
         super().__init__()
+        self.channels_last = memory_format == torch.channels_last
         self.register_buffer("mean", 255 * torch.tensor(mean).view(-1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(-1, 1, 1))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        memory_format = torch.channels_last if self.channels_last else torch.contiguous_format
+        return ((images - self.mean) / self.std).contiguous(memory_format=memory_format)
 
 
 class PooledStage(nn.Module):
@@ -157,7 +163,6 @@ class Backbone(Settings):
 
     def _from_torchvision(self, file: str | None, logits: bool, max_stride: int | None) -> nn.Sequential:
         import torchvision
-        from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
         if max_stride is not None:
             raise UserError(f"{self.backbone} cannot be cut short. Set model.max_stride=null.")
@@ -166,11 +171,15 @@ class Backbone(Settings):
         network = torchvision.models.get_model(name, **(inception if name in ("googlenet", "inception_v3") else {}))
         if file:
             state = torch.load(file, map_location="cpu", weights_only=True)
+            # DenseNet's files are from the time when a layer's name could hold a dot.
+            state = {re.sub(r"(denselayer\d+\.\w+)\.([12])\.", r"\1\2.", key): value for key, value in state.items()}
             network.load_state_dict({key: value for key, value in state.items() if not key.lower().startswith("aux")})
         if not logits:
-            last_layer = [path for path, module in network.named_modules() if isinstance(module, nn.Linear)][-1]
-            network.set_submodule(last_layer, nn.Identity())
-        return nn.Sequential(Normalise(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD), network)
+            # SqueezeNet's last layer is a convolution.
+            layers = [path for path, module in network.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)]
+            heads = [path for path in layers if isinstance(network.get_submodule(path), nn.Linear)] or layers
+            network.set_submodule(heads[-1], nn.Identity())
+        return nn.Sequential(Normalise(*IMAGENET), network)
 
     def freeze(self, network: nn.Module, stride: int) -> None:
         """Stop training the layers that come before the first feature map which is coarser than this stride."""

@@ -29,4 +29,9 @@ def folded(network: Network, example: torch.Tensor) -> Network:
             fast.set_submodule(names[layer], getattr(layer, "act", nn.Identity()))
     # It is wrong where a shortcut reads a convolution's output too, as in networks with pre-activation.
     agrees = all(torch.allclose(a, b, rtol=0.01, atol=0.01) for a, b in zip(fast(example), expected, strict=True))
-    return (fast if agrees else plain).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if not agrees:
+        return plain
+    channels_last = all(
+        own.is_contiguous(memory_format=torch.channels_last) for own in plain.parameters() if own.ndim == 4
+    )
+    return fast.to(memory_format=torch.channels_last) if channels_last else fast  # type: ignore[call-overload]

@@ -2,9 +2,10 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 from torchvision.models.detection._utils import BoxCoder
@@ -12,6 +13,7 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.ops import FeaturePyramidNetwork, box_iou, nms
 
 from urine_lab.models.anchors import FIRST_STRIDE
+from urine_lab.models.folding import folded
 
 CODER = BoxCoder((1.0, 1.0, 1.0, 1.0))
 PRIOR = 0.01
@@ -31,6 +33,7 @@ class RetinaNet(nn.Module):
     def __init__(
         self,
         body: nn.Sequential,
+        widths: list[int],
         *,
         n_classes: int,
         channels: int,
@@ -41,8 +44,6 @@ class RetinaNet(nn.Module):
     ) -> None:
         """`body` gives feature maps from FIRST_STRIDE on. Further levels are made from the last of them."""
         super().__init__()
-        stages: Any = body[-1]
-        widths = stages.feature_info.channels()
         self.body, self.n_classes = body, n_classes
         self.pyramid = FeaturePyramidNetwork(widths, channels, norm_layer=nn.BatchNorm2d if normalised else None)
         self.coarser = nn.ModuleList(nn.Conv2d(channels, channels, 3, 2, 1) for _ in anchor_sizes[len(widths) :])
@@ -76,8 +77,8 @@ class RetinaNet(nn.Module):
         return Outputs(by_anchor(self.classify, self.n_classes).float(), by_anchor(self.regress, 4).float(), anchors)
 
 
-class Finding(nn.Module):
-    """From uint8 pixels (height, width, 3) to a row of corners, score and class for each particle, the surest first."""
+class PostProcessor(nn.Module):
+    """From uint8 pixels (height, width, 3) to a row of corners, score and class for each particle, highest first."""
 
     def __init__(self, network: RetinaNet, max_overlap: float) -> None:
         super().__init__()
@@ -94,3 +95,17 @@ class Finding(nn.Module):
         votes = (box_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2
         agreed = votes @ boxes / votes.sum(dim=1, keepdim=True)
         return torch.cat([agreed, scores[kept, None], labels[likely[kept], None].float()], dim=1)
+
+
+def finder(network: RetinaNet, max_overlap: float, device: torch.device) -> Callable[[np.ndarray], np.ndarray]:
+    """A quick copy of the network as it is now, from pixels to the rows of a `PostProcessor`."""
+    example = torch.randint(100, 156, (1, 3, 64, 64), generator=torch.Generator().manual_seed(0))
+    fast = PostProcessor(folded(network.to(device), example.to(device)), max_overlap)
+
+    @torch.inference_mode()
+    def find(pixels: np.ndarray) -> np.ndarray:
+        # Half precision would round the corners to several pixels.
+        with torch.autocast(device.type, enabled=False):
+            return fast(torch.from_numpy(pixels).to(device)).cpu().numpy()
+
+    return find

@@ -1,4 +1,4 @@
-"""Finding, saving and loading a network's weights. Missing weights are an error, never a random start.
+"""PostProcessor, saving and loading a network's weights. Missing weights are an error, never a random start.
 
 timm and torchvision take seconds to import, and a study whose weights are on disk is planned without them.
 """
@@ -12,8 +12,8 @@ import huggingface_hub
 import torch
 from safetensors.torch import load_file, save
 
-from urine_lab.errors import UserError, some
-from urine_lab.storage import file_digest
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.storage import file_digest
 
 TORCHVISION = "torchvision/"
 HUB_FILE = "model.safetensors"
@@ -21,12 +21,20 @@ WEIGHTS_FILE = "weights.safetensors"
 
 
 def save_weights(network: torch.nn.Module, folder: Path) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    tensors = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format) for name, tensor in network.state_dict().items()
+    }
     (folder / WEIGHTS_FILE).write_bytes(save(tensors))  # its `save_file` would hide a full disk in an error of its own
 
 
 def load_weights(network: torch.nn.Module, folder: Path) -> None:
-    network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+    try:
+        network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(
+            f"{folder / WEIGHTS_FILE} does not fit its network, whose code may have changed: {cause}"
+        ) from error
 
 
 def _already_downloaded(name: str) -> Path | None:

@@ -2,13 +2,21 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
-from urine_lab.errors import UserError
-from urine_lab.manifest import Manifest
-from urine_lab.records import (
+from urine_lab.core.errors import UserError
+from urine_lab.core.storage import digest, write_text
+from urine_lab.core.tables import write_csv
+from urine_lab.core.terminal import print_table, say
+from urine_lab.reports.crop_results import CropResults
+from urine_lab.reports.photo_results import PhotoResults
+from urine_lab.reports.summary import Summary, summarise
+from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, trials_table
+from urine_lab.runs.manifest import Manifest
+from urine_lab.runs.records import (
     MANIFEST_FILE,
     STUDY_FILE,
     TRIALS_FILE,
@@ -20,14 +28,9 @@ from urine_lab.records import (
     read_record,
     read_records,
 )
-from urine_lab.reports.crop_results import CropResults
-from urine_lab.reports.photo_results import PhotoResults
-from urine_lab.reports.summary import Summary, summarise
-from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, trials_table
-from urine_lab.storage import digest, write_text
-from urine_lab.tables import write_csv
-from urine_lab.terminal import print_table, say
-from urine_lab.validated import same_settings
+from urine_lab.runs.validated import same_settings
+
+_RESULTS: dict[str, type[CropResults | PhotoResults]] = {"crop": CropResults, "photo": PhotoResults}
 
 
 class Report:
@@ -43,7 +46,7 @@ class Report:
         by_split = ([arm for arm in sound if arm.runs[split] in finished] for split in comparison.splits)
         arms = max(by_split, key=len)
         splits = [split for split in comparison.splits if all(arm.runs[split] in finished for arm in arms)]
-        kind = CropResults if comparison.unit == "crop" else PhotoResults
+        kind = _RESULTS[comparison.unit]
         return summarise(kind(comparison, number, self.folder, self.records, arms, splits)) if arms else None
 
     def _sound_arms(self, comparison: Comparison) -> list[Arm]:
@@ -127,7 +130,9 @@ class Report:
             figures = {"headline": summary.headline.value, "headline_low": low, "headline_high": high}
             if summary.background:
                 figures["background_alone"] = summary.background.value
-            figures |= {f"test/{arm}": score for arm, score in summary.table[["arm", "test"]].to_numpy()}
+            figures |= {
+                f"test/{arm.replace('/', '_')}": score for arm, score in summary.table[["arm", "test"]].to_numpy()
+            }
             metrics |= {self.study.file_name(summary.results.number, name): v for name, v in figures.items()}
         curves = {name: [(0, value)] for name, value in metrics.items()}
         if self.history:
@@ -137,13 +142,19 @@ class Report:
             curves |= {f"importance/{name}": [(0, share)] for name, share in self.history.importances.items()}
         return curves
 
+    def arms(self) -> Iterator[tuple[Comparison, Arm, dict[Any, Any]]]:
+        """Every planned arm with its row of the table, which is empty for one that is left out."""
+        for comparison, summary in zip(self.study.comparisons, self.summaries, strict=True):
+            rows = summary.table.set_index("arm").to_dict("index") if summary else {}
+            yield from ((comparison, arm, rows.get(arm.name, {})) for arm in comparison.arms)
+
     def conclusion(self) -> str:
         return " ".join(summary.conclusion for summary in filter(None, self.summaries))
 
     def _status(self) -> list[str]:
         ended = [record.status for record in self.records.values()]
         planned = len({entry.run_id for entry in self.study.entries()})
-        failed = f", {ended.count('failed')} failed (see runs.csv)" * ("failed" in ended)
+        failed = f", {ended.count('failed')} failed (see runs.csv)" if "failed" in ended else ""
         lines = [f"{ended.count('finished')} of {planned} runs finished{failed}."]
         if self.history:
             counts = Counter(trial.status for trial in self.history.trials)
@@ -151,22 +162,32 @@ class Report:
             lines.insert(0, f"{counts.total()} of {self.history.planned} trials ended: {ways}.")
         return [*lines, self._saved_model(first)] if (first := self.summaries[0]) else lines
 
-    def _saved_model(self, summary: Summary) -> str:
-        """By what model/ really holds: a refit may have failed, or the choice changed since."""
-        chosen, again = summary.chosen, "The study's command trains it"
-        name = ", ".join(filter(None, [summary.results.comparison.title, chosen.name]))
+    def saved_arm(self) -> str | None:
+        """The arm whose model model/ really holds: a refit may have failed, or the choice changed since."""
         try:
             manifest = Manifest.read(self.folder / "model" / MANIFEST_FILE)
         except (FileNotFoundError, UserError):
+            return None
+        refit = read_record(self.folder / "refit")
+
+        def is_saved(arm: Arm) -> bool:
+            if manifest.arm_runs:
+                return manifest.arm_runs == digest(arm.runs)
+            own = (self.records[run_id] for run_id in arm.runs.values() if run_id in self.records)
+            refitted = refit and refit.id == manifest.run_id and any(same_settings(refit, record) for record in own)
+            return bool(refitted) or manifest.run_id in arm.runs.values()
+
+        # Equal arms share their runs, so the chosen one is asked first.
+        chosen = [summary.chosen for summary in self.summaries[:1] if summary]
+        return next((arm.name for arm in (*chosen, *self.study.comparisons[0].arms) if is_saved(arm)), None)
+
+    def _saved_model(self, summary: Summary) -> str:
+        chosen, saved, again = summary.chosen, self.saved_arm(), "The study's command trains it"
+        name = ", ".join(filter(None, [summary.results.comparison.title, chosen.name]))
+        if not (self.folder / "model" / MANIFEST_FILE).exists():
             return f"No model is saved. {again}."
-        if manifest.arm is None:
-            refit, own = read_record(self.folder / "refit"), summary.results.record(chosen, summary.results.splits[0])
-            refitted = refit and refit.id == manifest.run_id and same_settings(refit, own)
-            is_chosen = refitted or manifest.run_id in chosen.runs.values()
-        else:
-            is_chosen = manifest.arm_runs == digest(chosen.runs)
-        if not is_chosen:
-            held = f"'{manifest.arm}'" if manifest.arm and manifest.arm != chosen.name else "another model"
+        if saved != chosen.name:
+            held = f"'{saved}'" if saved else "a model from elsewhere"
             return (
                 f"The saved model is not the chosen one: model/ holds {held}, and validation favours '{name}'. {again}."
             )

@@ -8,13 +8,14 @@ import pandas as pd
 
 from urine_lab.data.table import PARTITIONS
 from urine_lab.metrics.classification import confusion, per_class
-from urine_lab.records import Arm
 from urine_lab.reports.results import Choice, Results, by_arm
 from urine_lab.reports.statistics import bootstrap
+from urine_lab.runs.records import Arm
 
 
 class CropResults(Results):
     curve = "val_accuracy"
+    second_curve = "val_loss"
 
     @cached_property
     def truth(self) -> np.ndarray:

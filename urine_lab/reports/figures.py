@@ -1,28 +1,26 @@
 """The figures of a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from urine_lab.reports.crop_figures import crop_figures
-from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.photo_figures import photo_figures
-from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.plotting import ACCENT, INK, Drawn, name_rows, width_for
 from urine_lab.reports.statistics import ALPHA
 from urine_lab.reports.summary import Summary
+
+_FIGURES: dict[str, Callable[..., Iterator[Drawn]]] = {"crop": crop_figures, "photo": photo_figures}
 
 
 def figures_of(summary: Summary) -> Iterator[Drawn]:
     results = summary.results
     if len(results.arms) > 1:
         yield "differences", "Paired test differences with 95% intervals; red where detected.", _differences(summary)
-    if isinstance(results, CropResults):
-        yield from crop_figures(summary, results)
-    elif isinstance(results, PhotoResults):
-        yield from photo_figures(results, summary.winner)
-    if results.record(summary.winner, results.splits[0]).curves:
+    yield from _FIGURES[results.comparison.unit](summary, results)
+    if "train_loss" in results.record(summary.winner, results.splits[0]).curves:
         yield "learning", "Learning curves, averaged over splits.", _learning(summary)
 
 
@@ -44,15 +42,14 @@ def _differences(summary: Summary) -> Figure:
 def _learning(summary: Summary) -> Figure:
     results = summary.results
     names = [arm.name for arm in summary.shown_arms]
-    second = "val_loss" if isinstance(results, CropResults) else "val_map"
     figure = Figure((7.5 + width_for(names), max(3, 0.6 + 0.16 * min(len(names), 40))))
     panels = figure.subplots(1, 3)
-    for axes, name in zip(panels, ("train_loss", second, results.curve), strict=True):
+    for axes, name in zip(panels, ("train_loss", results.second_curve, results.curve), strict=True):
         for arm in summary.shown_arms:
             curves = [results.record(arm, split).curves.get(name, []) for split in results.splits]
-            # Splits can differ in length, so their curves are matched from the end.
-            if length := min(map(len, curves)):
-                axes.plot(*np.mean([curve[-length:] for curve in curves], axis=0).T, linewidth=1, label=arm.name)
+            # Splits can differ in length, and a run can stop early.
+            if points := [(place, *point) for curve in curves for place, point in enumerate(curve)]:
+                axes.plot(*pd.DataFrame(points).groupby(0).mean().to_numpy().T, linewidth=1, label=arm.name)
         axes.set(xlabel="step", ylabel=name.replace("_", " "))
     if 1 < len(names) <= 40:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False, fontsize=7)

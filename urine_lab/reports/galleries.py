@@ -10,11 +10,11 @@ from PIL import Image
 from urine_lab.data.crops import WINDOW
 from urine_lab.data.images import UNREADABLE, as_picture, load, pixel_digest
 from urine_lab.data.table import CORNERS
-from urine_lab.records import Arm
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.html import Mark, overlay, thumbnail
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.results import Results
+from urine_lab.runs.records import Arm
 
 MISTAKES, PHOTOS = 24, 4
 _COLOURS = {"found": "#00a03c", "false": "#e01818", "missed": "#1848ff"}

@@ -1,17 +1,21 @@
 """A study's page."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from urine_lab.records import History, Study, sheet_file
-from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.galleries import best_and_worst, confident_mistakes
 from urine_lab.reports.html import data_uri, readable, render
-from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.plotting import Picture
 from urine_lab.reports.summary import Summary
 from urine_lab.reports.tabulate import best_trials, readable_arms
+from urine_lab.runs.records import History, Study, sheet_file
+
+_GALLERIES: dict[str, tuple[str, Callable[..., Any]]] = {
+    "crop": ("mistakes", confident_mistakes),
+    "photo": ("photos", best_and_worst),
+}
 
 
 def _embedded(pictures: list[Picture]) -> dict[str, tuple[str, str]]:
@@ -21,6 +25,7 @@ def _embedded(pictures: list[Picture]) -> dict[str, tuple[str, str]]:
 def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Picture]) -> dict[str, Any]:
     results, winner = summary.results, summary.winner
     sheet = sheet_file(results.folder, results.number)
+    gallery, pictures_for = _GALLERIES[results.comparison.unit]
     by_class = tables["per_class"]
     shown = {"metrics": tables["metrics"].iloc[summary.shown], "classes": tables["classes"]}
     if "grid" in tables and len(summary.shown) == len(results.arms):
@@ -32,8 +37,7 @@ def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Pi
         "per_class": readable(by_class[by_class["arm"] == winner.name].drop(columns="arm")),
         "figures": _embedded(pictures),
         "sheet": data_uri(sheet.read_bytes(), "png") if sheet.exists() else None,
-        "mistakes": confident_mistakes(results, winner) if isinstance(results, CropResults) else None,
-        "photos": best_and_worst(results, winner) if isinstance(results, PhotoResults) else None,
+        gallery: pictures_for(results, winner),
     }
 
 

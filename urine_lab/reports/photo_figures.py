@@ -8,14 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from urine_lab.metrics.detection import RECALLS, precision_curve
-from urine_lab.records import Arm
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.plotting import INK, Drawn, class_curves, confusion_map
+from urine_lab.reports.summary import Summary
 
 PANELS_ACROSS = 4
 
 
-def photo_figures(results: PhotoResults, winner: Arm) -> Iterator[Drawn]:
+def photo_figures(summary: Summary, results: PhotoResults) -> Iterator[Drawn]:
+    winner = summary.winner
     outcomes, classes = results.test_outcomes(winner), results.comparison.classes
     curves = []
     for label, rows in outcomes.groupby("class"):

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from urine_lab.data.table import CORNERS
-from urine_lab.records import Arm
 from urine_lab.reports.results import Choice, Results, by_arm
 from urine_lab.reports.statistics import bootstrap_precisions
+from urine_lab.runs.records import Arm
 
 
 class PhotoResults(Results):
     curve = "val_map50"
+    second_curve = "val_map"
 
     def tie_breakers(self) -> np.ndarray:
         return -self.metric("val_map")

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from urine_lab.records import Comparison
+from urine_lab.runs.records import Comparison
 
 INK, ACCENT = "#1f5f8b", "#c8442c"
 MOST_CELLS_WITH_NUMBERS = 900

@@ -12,8 +12,8 @@ import pyarrow.csv
 
 from urine_lab.data.splits import TRAIN
 from urine_lab.data.table import PARTITIONS
-from urine_lab.records import PREDICTIONS_FILE, Arm, Comparison, Record, rows_file, run_folder
 from urine_lab.reports.statistics import Estimate, over_resamples, over_splits
+from urine_lab.runs.records import PREDICTIONS_FILE, Arm, Comparison, Record, rows_file, run_folder
 
 # For each split, the arm that is taken there
 Choice = Sequence[Arm]
@@ -32,6 +32,11 @@ class Results(ABC):
     @abstractmethod
     def curve(self) -> str:
         """The learning curve that tells whether training had ended."""
+
+    @property
+    @abstractmethod
+    def second_curve(self) -> str:
+        """The one that is drawn beside it."""
 
     @abstractmethod
     def tie_breakers(self) -> np.ndarray:

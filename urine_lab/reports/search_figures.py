@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from urine_lab.records import History, Trial
 from urine_lab.reports.plotting import ACCENT, INK, Drawn, name_rows, width_for
+from urine_lab.runs.records import History, Trial
 
 MOST_AXES = 8
 

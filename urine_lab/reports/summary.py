@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from urine_lab.errors import some
-from urine_lab.records import Arm
+from urine_lab.core.errors import some
 from urine_lab.reports.results import Results
 from urine_lab.reports.statistics import ALPHA, Estimate, holm
+from urine_lab.runs.records import Arm
 
 # A validation score that gains this much over the last fifth of training counts as still rising.
 RISING = 0.01
@@ -52,9 +52,8 @@ class Summary:
         else:
             own = self.table.set_index("arm")["test"][self.winner.name]
             # With one split, no test group has helped to choose the winner.
-            doubt = " This is optimistic: its test groups helped to choose it in other splits." * (
-                len(results.splits) > 1
-            )
+            doubt = " This is optimistic: its test groups helped to choose it in other splits."
+            doubt = doubt if len(results.splits) > 1 else ""
             lines = [
                 f"Test {metric} of choosing the arm within each split, on its validation data: {spell(self.headline)}.",
                 f"Best on validation overall: {self.winner.name}, with a test score of {own:.3f}.{doubt}",
@@ -143,7 +142,7 @@ def _conclusion(table: pd.DataFrame, results: Results, detectable: float) -> str
         f"{abs(row['difference']):.3f}"
         for _, row in found.iterrows()
     ]
-    rest = "; the other arms show no detectable difference" * (len(found) < len(table) - 1)
+    rest = "; the other arms show no detectable difference" if len(found) < len(table) - 1 else ""
     return f"In {metric}, {some(findings, 3)}{rest}."
 
 

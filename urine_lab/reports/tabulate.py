@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from urine_lab.records import Comparison, History, Record, Study, read_record, run_folder
 from urine_lab.reports.html import readable
 from urine_lab.reports.results import Results
 from urine_lab.reports.summary import Summary
+from urine_lab.runs.records import Comparison, History, Record, Study, read_record, run_folder
 
 BEST_TRIALS = 10
 

@@ -4,20 +4,31 @@ A task's settings import neither Lightning nor scikit-learn, so that planning a 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
+import torch
+from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
 from urine_lab.augment.policy import Policy
+from urine_lab.core.errors import UserError
+from urine_lab.core.settings import Settings
+from urine_lab.core.storage import digest
+from urine_lab.data.crops import crops_of
 from urine_lab.data.samples import Samples, Unit
-from urine_lab.settings import Settings
-from urine_lab.storage import digest
-from urine_lab.tasks.hardware import Precision, Training
+from urine_lab.data.source import Source
+from urine_lab.data.table import Table
+from urine_lab.tasks.crop_scoring import Scored, score_crops, time_crops
+from urine_lab.tasks.training import Precision, Training
 
+if TYPE_CHECKING:
+    from pytorch_lightning import Callback, LightningDataModule, LightningModule
+
+CHECKPOINT_FILE = "resume.ckpt"
 # For each name, (step, value) pairs.
 Curves = dict[str, list[tuple[int, float]]]
 Kind = TypeVar("Kind", bound=Samples)
@@ -29,6 +40,7 @@ class Budget:
     batch_size: int
     passes_per_step: int  # above 1, a batch is accumulated
     precision: Precision
+    kept_share: float = 1  # a refit stops where its arm's runs got the weights that they kept
 
 
 @dataclass(frozen=True)
@@ -43,19 +55,8 @@ class Job(Generic[Kind]):
     seed: int  # of the study
     split_seed: int
     cache: Path
-
-
-class PrunedError(Exception):
-    """A search has seen enough of this run."""
-
-
-@dataclass(frozen=True)
-class Watch:
-    """How a fit keeps in touch. Both calls get the fraction that is done; the second may raise PrunedError."""
-
-    on_progress: Callable[[float], None] = lambda fraction: None
-    on_validation: Callable[[float, dict[str, float]], None] = lambda fraction, scores: None
-    checkpoint: Path | None = None
+    callbacks: Mapping[str, Any] = field(default_factory=dict)  # the config's, still to be built
+    trainer_options: Mapping[str, Any] = field(default_factory=dict)  # for Lightning's Trainer
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,17 @@ class Graph:
     example: Tensor
     free_axes: tuple[int, ...]
 
+    @property
+    def side(self) -> int:
+        return self.example.shape[-1]
+
+    @torch.inference_mode()
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return self.network(torch.from_numpy(pixels)).numpy()
+
 
 class Fitted(Protocol):
-    @property
-    def curves(self) -> Curves: ...
+    """It may also have `curves`, and the `kept_share` of its steps after which it had the weights that it kept."""
 
     def score_rows(self, rows: np.ndarray) -> Any:
         """For rows of the job's data: uncalibrated scores (crops, trained classes), or a detector's `Detections`."""
@@ -78,13 +86,28 @@ class Fitted(Protocol):
 
 
 class Task(Settings):
-    task: str
+    """A kind of model, with its settings as fields. As it stands, it classifies crops."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    task: str = "own"
+    target: str | None = Field(None, alias="_target_")  # the class, where it is a user's
     unit: ClassVar[Unit] = "crop"
     fits_on_gpu: ClassVar[bool] = True
 
-    @abstractmethod
     def identity(self, policy: Policy) -> dict[str, Any]:
         """The settings and weights that decide the result, without paths."""
+        return self.model_dump(mode="json")
+
+    def source(self, source: Source) -> Source:
+        return source
+
+    def samples(self, table: Table, source: Source) -> Samples:
+        return crops_of(table, source)
+
+    def metric(self, source: Source) -> str:
+        """By which its arms are chosen and compared."""
+        return source.metric
 
     def check(self, policy: Policy, training: Training) -> None:
         """Refuse settings of the trainer and the augmentation that this model would ignore."""
@@ -97,21 +120,38 @@ class Task(Settings):
         """The steps of gradient descent, for a model that takes any."""
         return None
 
-    def needs(self, job: Job[Any]) -> str:
+    def cache_key(self, job: Job[Any]) -> str:
         """The same for jobs that `prepare` does the same for."""
         return digest(self.identity(job.policy), job.policy.identity(), job.data.digest, job.seed)
 
-    @abstractmethod
     def prepare(self, job: Job[Any], device: str) -> None:
-        """Fill the caches that all splits share, before the workers start."""
+        """Fill the caches that all splits share, and refuse what cannot work, before the workers start."""
+
+    def module(self, job: Job[Any]) -> "LightningModule":
+        raise UserError(f"{self.target} has no Lightning module.")
+
+    def data_module(self, job: Job[Any], *, test: np.ndarray | None = None) -> "LightningDataModule":
+        raise UserError(f"{self.target} has no Lightning data module.")
 
     @abstractmethod
-    def fit(self, job: Job[Any], device: str, watch: Watch) -> Fitted: ...
+    def fit(
+        self, job: Job[Any], device: str, callbacks: Sequence["Callback"] = (), folder: Path | None = None
+    ) -> Fitted:
+        """`callbacks` keep the study informed, and `folder` is the run's own."""
+
+    def score(self, fitted: Any, job: Job[Any], partitions: dict[str, np.ndarray], *, timed: bool = False) -> Scored:
+        """Of the rows under `val`, and under `test` if there are any."""
+        scored = score_crops(fitted.score_rows, job.data, partitions)
+        if timed:
+            scored.fields["metrics"]["ms_per_image"] = time_crops(
+                fitted.save, self.load, job.data, job.val[0], job.cache
+            )
+        return scored
 
     @abstractmethod
     def load(self, folder: Path, n_classes: int) -> Callable[..., np.ndarray]:
         """The model that `Fitted.save` wrote: a function of `Particles`, or for a detector of a photo and its zoom."""
 
-    @abstractmethod
     def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
         """The networks of that model, by name."""
+        raise UserError(f"{self.target} has no `graphs`, so it cannot be exported. `predict` takes it as it is.")

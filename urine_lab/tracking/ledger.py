@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from urine_lab.records import Study
-from urine_lab.storage import digest, write_text
-from urine_lab.tracking import store_folder
+from urine_lab.core.storage import digest, write_text
+from urine_lab.runs.records import Study
+from urine_lab.tracking.store import store_folder
 
 
 def latest_file(uri: str | None, workdir: Path, study: Study) -> Path:

@@ -12,6 +12,9 @@ from typing import Any
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import option
+from urine_lab.core.parts import TARGET, blamed_on, build_callable, locate
 from urine_lab.data.images import is_image
 from urine_lab.data.listing import list_folder
 from urine_lab.data.notes import Note
@@ -22,8 +25,6 @@ from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading
 from urine_lab.data.readers.strays import Strays, mask_images, summarise
 from urine_lab.data.sheets import read_workbook
 from urine_lab.data.worksheets import SHEET_SUFFIXES
-from urine_lab.errors import UserError, counted, some
-from urine_lab.options import option
 
 FALLBACK = "folders"
 
@@ -34,12 +35,18 @@ def _layouts() -> dict[str, Layout]:
     return dict(sorted(layouts, key=lambda named: named[1].rank))
 
 
-def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, given: Collection[Path] = ()) -> Reading:
+def read(
+    root: Path, layout: str | dict[str, Any], options: Mapping[str, Any] | None = None, given: Collection[Path] = ()
+) -> Reading:
     """`options` are those of the data set, and `given` the sheets that they name.
 
     With `auto`, a label file that is not read is a fault. Where the user names the layout, it is only listed.
     """
     layouts, options = _layouts(), options or {}
+    if not isinstance(layout, str) or "." in layout:
+        part = {TARGET: layout} if isinstance(layout, str) else layout
+        layout = str(part[TARGET])
+        layouts = {layout: _own_layout(part)}
     if layout != "auto" and layout not in layouts:
         raise UserError(f"{option('format', layout)}: choose auto, {', '.join(layouts)}.")
     listing = list_folder(root)
@@ -108,6 +115,35 @@ def read(root: Path, layout: str, options: Mapping[str, Any] | None = None, give
         notes=[*account, *reading.notes, *notes],
         faults=[*reading.faults, *faults],
     )
+
+
+def _own_layout(part: dict[str, Any]) -> Layout:
+    """A `Layout`, or a function or class like its `read`."""
+    found = locate(part[TARGET])
+    layout = found if isinstance(found, Layout) else Layout(build_callable(part), f"labels that {part[TARGET]} reads")
+
+    def checked(*arguments: Any, **options: Any) -> Reading | None:
+        with blamed_on(part, "Cannot read the data with"):
+            if not isinstance(reading := layout.read(*arguments, **options), Reading | None):
+                raise TypeError("a reader must return a Reading, or None")
+            if reading:
+                _check_reading(reading, arguments[1])
+        return reading
+
+    return replace(layout, read=checked)
+
+
+def _check_reading(reading: Reading, files: list[str]) -> None:
+    if missing := [name for name in OBJECT_COLUMNS if name not in reading.objects]:
+        raise ValueError(f"its objects lack the columns {some(missing)}")
+    if unknown := sorted(map(str, {*reading.images, *reading.partitions, *reading.objects["image"]} - set(files))):
+        raise ValueError(
+            f"it names {some(unknown, 2)}; name each image as it stands in `files`, relative to the folder"
+        )
+    if unlisted := sorted(set(reading.objects["image"]) - set(reading.partitions)):
+        raise ValueError(f"its partitions lack {some(unlisted, 2)}; list each labelled image there")
+    if reading.relative and reading.objects["xmax"].astype(float).median() > 2:
+        raise ValueError("its corners are in pixels, so it must set relative=False")
 
 
 def _without(names: list[str], *others: Collection[str]) -> list[str]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.options import option
 from urine_lab.data.columns import remark_in
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading
@@ -11,7 +12,6 @@ from urine_lab.data.readers.sheet_rows import SheetRows
 from urine_lab.data.sheets import Columns, Sheet, numbers
 from urine_lab.data.table import CORNERS
 from urine_lab.data.units import micrometres_in
-from urine_lab.options import option
 
 _FORMS = (CORNERS, ["xmin", "ymin", "width", "height"], ["x_center", "y_center", "width", "height"])
 _SIZE = ["image_width", "image_height"]

@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from urine_lab.core.errors import counted
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector, stated_size
 from urine_lab.data.readers.reading import Layout, Reading, json_with, partition_in_name
 from urine_lab.data.readers.shapes import Box, Shape, extent, number, rotated, sized
-from urine_lab.errors import counted
 
 _NEEDS = (
     "Each image needs an id and a file_name, and each annotation a listed image_id and category_id, and a bbox of "

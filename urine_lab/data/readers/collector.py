@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
 from urine_lab.data.file_index import FileIndex, original_name
 from urine_lab.data.images import is_image
 from urine_lab.data.metadata import ImageSheet
@@ -16,7 +17,6 @@ from urine_lab.data.notes import Note
 from urine_lab.data.readers.pairing import nearest, pair_by_name
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_of
 from urine_lab.data.readers.shapes import Shape
-from urine_lab.errors import UserError, counted, some
 
 Size = tuple[float, float]
 

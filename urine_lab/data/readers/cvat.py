@@ -3,11 +3,11 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from urine_lab.core.errors import UserError, some
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector, stated_size
 from urine_lab.data.readers.reading import Layout, Reading, parse_xml, partition_named
 from urine_lab.data.readers.shapes import Shape, around, ellipse, extent, number, rotated, sized
-from urine_lab.errors import UserError, some
 
 
 def read_cvat(root: Path, files: list[str]) -> Reading | None:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import some
+from urine_lab.core.options import option
 from urine_lab.data.ids import identifier
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Layout, Reading, partition_named
-from urine_lab.errors import some
-from urine_lab.options import option
 
 
 def read_folders(root: Path, files: list[str]) -> Reading | None:

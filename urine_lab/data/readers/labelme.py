@@ -5,12 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from urine_lab.core.errors import some
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector, stated_size
 from urine_lab.data.readers.pairing import pair_by_name
 from urine_lab.data.readers.reading import Layout, Reading, json_with
 from urine_lab.data.readers.shapes import Shape, ellipse, extent
-from urine_lab.errors import some
 
 _OUTLINES = ("rectangle", "polygon", "line", "linestrip", "rotation", "oriented_rectangle", "quadrilateral")
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import some
+from urine_lab.core.options import option
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.reading import Layout, Reading
 from urine_lab.data.readers.sheet_rows import SheetRows
 from urine_lab.data.sheets import Columns
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import some
-from urine_lab.options import option
 
 
 def read_manifest(root: Path, files: list[str], columns: Columns | None = None) -> Reading | None:

@@ -1,4 +1,4 @@
-"""Finding the photo that a label file is named after."""
+"""PostProcessor the photo that a label file is named after."""
 
 import os
 import posixpath

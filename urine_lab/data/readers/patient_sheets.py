@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.metadata import ImageSheet, is_metadata, tie_to_images
 from urine_lab.data.notes import Note
 from urine_lab.data.sheets import Sheet, read_workbook
 from urine_lab.data.worksheets import SHEET_SUFFIXES
-from urine_lab.errors import UserError
 
 
 @dataclass

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.metadata import ImageSheet
 from urine_lab.data.notes import Note
 from urine_lab.data.sheets import Sheet
 from urine_lab.data.table import CORNERS
 from urine_lab.data.worksheets import check_size
-from urine_lab.errors import UserError
 
 OBJECT_COLUMNS = ["image", "label", *CORNERS]
 _PARTITION_NAMES = {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError
 from urine_lab.data.file_index import FileIndex
 from urine_lab.data.images import is_image
 from urine_lab.data.metadata import ImageSheet, worksheets_that_name_images
@@ -15,7 +16,6 @@ from urine_lab.data.readers.collector import labelled_twice
 from urine_lab.data.readers.reading import OBJECT_COLUMNS, Reading, partition_named, partition_of
 from urine_lab.data.sheets import Columns, IsHeader, Sheet, is_error, other_worksheets, read_workbook
 from urine_lab.data.worksheets import SHEET_SUFFIXES
-from urine_lab.errors import UserError
 
 
 class SheetRows:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from urine_lab.core.errors import UserError, counted, some
 from urine_lab.data.columns import role_of
 from urine_lab.data.file_index import comparable
 from urine_lab.data.images import SUFFIXES, is_image
@@ -16,7 +17,6 @@ from urine_lab.data.readers.pairing import stem_of
 from urine_lab.data.readers.yolo_exports import is_class_list
 from urine_lab.data.sheets import read_workbook
 from urine_lab.data.worksheets import SHEET_SUFFIXES
-from urine_lab.errors import UserError, counted, some
 
 _LOOKED_AT = 1_000_000  # bytes of each file
 _OF_LABELLING_TOOLS = (".geojson", ".roi", ".qpdata", ".xls", ".ods", ".numbers", ".tfrecord", "_seg.npy", "roiset.zip")

@@ -6,6 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from urine_lab.core.errors import UserError, some
+from urine_lab.core.options import option
 from urine_lab.data.columns import key_of, role_of
 from urine_lab.data.metadata import ImageSheet
 from urine_lab.data.notes import Note
@@ -13,8 +15,6 @@ from urine_lab.data.readers.collector import Collector
 from urine_lab.data.readers.reading import Layout, Reading, json_with, partition_in_name
 from urine_lab.data.readers.shapes import Box, Shape, around, ellipse, extent, number, sized
 from urine_lab.data.sheets import Columns, read_workbook, sheet_of
-from urine_lab.errors import UserError, some
-from urine_lab.options import option
 
 Entries = list[dict[str, Any]]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from urine_lab.core.errors import UserError, counted
 from urine_lab.data.file_index import comparable
 from urine_lab.data.images import is_image
 from urine_lab.data.notes import Note
@@ -15,7 +16,6 @@ from urine_lab.data.readers.pairing import stem_of
 from urine_lab.data.readers.reading import Layout, Reading, label_text, parse_xml, partition_named
 from urine_lab.data.readers.shapes import Box, Shape, around, extent, number, rotated
 from urine_lab.data.table import CORNERS
-from urine_lab.errors import UserError, counted
 
 
 def read_voc(root: Path, files: list[str]) -> Reading | None:

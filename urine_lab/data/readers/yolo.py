@@ -6,6 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.options import option
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.collector import Collector
 from urine_lab.data.readers.pairing import stem_of
@@ -20,8 +22,6 @@ from urine_lab.data.readers.yolo_exports import (
     read_class_list,
     settle,
 )
-from urine_lab.errors import UserError, counted, some
-from urine_lab.options import option
 
 # A fraction of the image's side may overshoot a little, but not this far.
 _MOST = 1.5

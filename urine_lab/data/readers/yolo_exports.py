@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
+from urine_lab.core.errors import UserError, counted, some
 from urine_lab.data.file_index import FileIndex, comparable
 from urine_lab.data.notes import Note
 from urine_lab.data.readers.pairing import PARALLEL
 from urine_lab.data.readers.reading import label_text, partition_named
-from urine_lab.errors import UserError, counted, some
 
 
 @dataclass

@@ -1,0 +1,2 @@
+# For sweeps such as callbacks=none,mixup
+{}

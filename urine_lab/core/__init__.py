@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, safe storage and the terminal."""

@@ -1,0 +1,1 @@
+"""One run, from training to its record; and the bundle that holds its model."""

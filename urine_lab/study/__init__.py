@@ -1,0 +1,1 @@
+"""Planning, resuming and searching."""

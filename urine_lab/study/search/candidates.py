@@ -1,0 +1,151 @@
+"""The settings that a search can try, all tied to the test groups that it sets aside."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from urine_lab.core.code import code_of_targets
+from urine_lab.core.errors import UserError
+from urine_lab.core.parts import targets_in
+from urine_lab.core.settings import CONF
+from urine_lab.core.storage import digest
+from urine_lab.data.splits import UNUSED, Split, folds_of
+from urine_lab.runs.runner import Run
+from urine_lab.study.checks import refuse_idle_options
+from urine_lab.study.config import Search
+from urine_lab.study.datasets import DataSets
+from urine_lab.study.grid import Variant, variant_of
+from urine_lab.study.overrides import Compose, Composed, Composer, key_of, parse
+from urine_lab.study.plan import run_of
+from urine_lab.study.search.space import as_choice, read_space
+
+_GROUPS = ("dataset", "model", "aug", "trainer")
+
+
+class Candidates:
+    def __init__(self, arguments: Sequence[str], compose: Compose) -> None:
+        self._composer = Composer(compose)
+        self._fixed = [text for text in arguments if not parse(text).is_sweep_override()]
+        self._default = self._composer(self._fixed)
+        config = variant_of(self._default, {}).config
+        if not config.search:
+            raise UserError("search= takes a file of that config group, such as classifier. See --help.")
+        if config.aug.arms or config.sweep:
+            raise UserError("These settings describe a grid, and a search starts from one arm. Use aug=all or another.")
+        if config.split.kind in ("random", "nagai"):
+            raise UserError(f"split={config.split.kind} leaks, and a search sets whole groups aside. Leave it out.")
+        self.settings: Search = config.search
+        self.space = read_space(config.search.space, arguments)
+        self.data_sets = DataSets(config.home)
+        self.steps: int | None = None  # what trainer.max_time comes to
+
+        data = self.data_sets.of(config)
+        rows = data.samples.rows
+        tuned = rows[~rows["group"].isin(rows["group"].iloc[data.split(config.split.index or 0).test])]
+        split = config.split.model_copy(update={"kind": "held_out", "count": 1, "folds": False, "index": None})
+        digests = {*tuned["digest"], *(config.tuned_on or "").split()}
+        self._held_out = {"split": split, "tuned_on": " ".join(sorted(digests))}
+        self.data = self.data_sets.of(self.variant({}).config)
+        self.folds = self._divide(config.split.seed)
+        self.digest = self._check_space()
+
+    def _composed(self, params: Mapping[str, Any]) -> Composed:
+        varied = [dimension.override(params[dimension.key]) for dimension in self.space if dimension.key in params]
+        return self._composer([*self._fixed, *varied], params)
+
+    def variant(self, params: Mapping[str, Any], name: str | None = None) -> Variant:
+        """An option that `params` lacks keeps its default."""
+        variant = variant_of(self._composed(params), {})
+        trainer = variant.config.trainer.limited_to(self.steps) if self.steps else variant.config.trainer
+        config = variant.config.model_copy(update=self._held_out | {"trainer": trainer})
+        return replace(variant, config=config, given=[], splits=(0,), name=name)
+
+    def runs(self, params: Mapping[str, Any]) -> list[Run]:
+        """One for each fold. None of them has test rows."""
+        config = self.variant(params).config
+        (policy,) = config.aug.policies("").values()
+        runs = (run_of(config, self.data, policy, fold, f"fold {index}") for index, fold in enumerate(self.folds))
+        return [replace(run, timed=self.settings.second_objective == "ms_per_image") for run in runs]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The default value of each option in the space."""
+
+        def default(key: str) -> Any:
+            if key in self._default.choices:
+                return self._default.choices[key]
+            level: Any = self._default.values
+            for name in key.split("."):
+                level = level.get(name) if isinstance(level, dict) else None
+            return as_choice(level)
+
+        return {dimension.key: default(dimension.key) for dimension in self.space}
+
+    def _divide(self, seed: int) -> list[Split]:
+        samples, count = self.data.samples, self.settings.folds
+        usable = self.data.tuned & (self.data.assignments[0] != UNUSED)
+        particles = samples.particles[samples.particles["group"].isin(samples.rows["group"][usable])]
+        if particles["group"].nunique() < count:
+            raise UserError(f"search.folds={count}: only {particles['group'].nunique()} groups are left. Lower it.")
+        folds = samples.rows["group"].map(folds_of(particles, count, seed))
+        # Groups of empty photos are dealt round.
+        folds = folds.fillna(pd.Series(pd.factorize(samples.rows["group"], sort=True)[0] % count)).to_numpy()
+        return [
+            Split(np.flatnonzero(usable & (folds != fold)), np.flatnonzero(usable & (folds == fold)), np.empty(0, int))
+            for fold in range(count)
+        ]
+
+    def _check_space(self) -> str:
+        """Try each option's extremes, so that a slip shows now and not in the fortieth trial. Gives their digest."""
+        given = [*map(key_of, self._fixed), *(dimension.key for dimension in self.space)]
+        probes = [self.variant({}), *(self.variant({d.key: value}) for d in self.space for value in d.extremes)]
+        for probe in probes:
+            if probe.config.model.unit != self.data.samples.unit or probe.config.aug.arms:
+                raise UserError("A search cannot mix detectors with classifiers, or hold a grid. Run each by itself.")
+            probe.config.model.check(probe.config.aug, probe.config.trainer)
+        refuse_idle_options([(replace(probe, given=given), self.data.samples) for probe in probes])
+        models = [(probe.config.model.identity(probe.config.aug), probe.config.aug.identity()) for probe in probes]
+        settings = [models, [probe.config.callbacks for probe in probes]]
+        return digest(
+            settings,
+            code_of_targets(targets_in(settings)),
+            [(dimension.key, repr(dimension.distribution)) for dimension in self.space],
+        )
+
+    def as_experiment(self, params: Mapping[str, Any]) -> str:
+        """These settings as the text of a config for `experiment=`.
+
+        It holds only what differs from the groups' files, so that the command line can still change a group.
+        """
+        composed, config = self._composed(params), self.variant(params).config
+        # A group's file from the user's own folder would not be found later, so its values are written out.
+        chosen = {group: composed.choices.get(group) for group in _GROUPS}
+        shipped = {group: own if (CONF / group / f"{own}.yaml").exists() else None for group, own in chosen.items()}
+        groups = shipped | {"split": "held_out"}
+        plain = self._composer(
+            [f"{group}={option}" if option else f"~{group}" for group, option in groups.items()]
+        ).values
+        values = {key: composed.values[key] for key in (*_GROUPS, "callbacks", "seed")}
+        values["trainer"] = values["trainer"] | config.trainer.model_dump(include={"steps", "max_time"})
+        values["split"] = config.split.model_dump(mode="json", include={"shares", "seed"})
+        content = {
+            "defaults": [{f"override /{group}": option} for group, option in groups.items()],
+            **_changes(values, plain),
+            "tuned_on": config.tuned_on,
+        }
+        return "# @package _global_\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _changes(values: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+    changes = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            if inner := _changes(value, before[key]):
+                changes[key] = inner
+        elif key not in before or value != before[key]:
+            changes[key] = value
+    return changes

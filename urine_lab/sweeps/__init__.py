@@ -1,1 +1,0 @@
-"""Planning, running and resuming a study."""

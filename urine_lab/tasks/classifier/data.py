@@ -1,0 +1,38 @@
+"""The classifier's data module: batches straight from cached pixels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from urine_lab.augment.backends import Augmenter, shrink, source_side
+from urine_lab.data.crops import Crops
+from urine_lab.tasks.base import Job
+from urine_lab.tasks.step_data import Loader, StepDataModule
+
+Batch = tuple[torch.Tensor, torch.Tensor]
+
+
+class CropDataModule(StepDataModule):
+    def __init__(self, job: Job[Crops], test: np.ndarray | None, device: str, size: int) -> None:
+        super().__init__(job, test, device, len(job.train))
+        self.size = size
+        self.sources = torch.from_numpy(job.data.pixels(source_side(size), job.cache))
+        if device != "cpu" and self.sources.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+            self.sources = self.sources.to(device)
+        self.targets = torch.tensor(job.data.targets, device=device)
+        self.augmenter = Augmenter(job.policy, size, job.split_seed, device)
+
+    def passes(self, rows: np.ndarray, samples: np.ndarray) -> Iterator[Batch]:
+        size, passes = self.budget.batch_size, self.budget.passes_per_step
+        images = self.augmenter.batches(self.sources, rows, samples, size)
+        for batch, targets in zip(images, self.targets[torch.from_numpy(rows)].split(size), strict=True):
+            yield from zip(batch.tensor_split(passes), targets.tensor_split(passes), strict=True)
+
+    def plain(self, rows: np.ndarray) -> Loader:
+        # Small batches stay in a CPU's cache; a GPU needs large ones to be busy.
+        parts = torch.from_numpy(rows).split(32 if self.device == "cpu" else 256)
+        return Loader(
+            lambda: ((shrink(self.sources[part].to(self.device), self.size), self.targets[part]) for part in parts),
+            len(parts),
+        )

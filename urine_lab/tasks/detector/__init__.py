@@ -1,0 +1,1 @@
+"""The RetinaNet detector."""

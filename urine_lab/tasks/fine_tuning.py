@@ -1,0 +1,139 @@
+"""The settings, the budget and the training of any model that fine-tunes a network by gradient descent."""
+
+import math
+import random
+import tempfile
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import nn
+
+from urine_lab.augment.policy import Policy
+from urine_lab.core.memory import keep_freed_memory
+from urine_lab.core.parts import Part
+from urine_lab.core.storage import digest
+from urine_lab.core.terminal import say
+from urine_lab.models.backbones import Backbone
+from urine_lab.tasks.base import CHECKPOINT_FILE, Budget, Curves, Job, Task
+from urine_lab.tasks.optimisation import Optimisation
+from urine_lab.tasks.training import Training
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Callback
+
+    from urine_lab.tasks.fine_tuning_module import FineTuningModule
+    from urine_lab.tasks.step_data import StepDataModule
+
+# Activations and their gradients, roughly, for a heavy network such as VGG-16.
+BYTES_PER_INPUT_PIXEL = 4096
+_OF_THE_BACKBONE = ("backbone", "pretrained", "weights", "frozen_stride")
+
+
+class Trained(NamedTuple):
+    module: Any
+    data: Any
+    curves: Curves
+    kept_share: float
+
+
+class FineTuning(Task, Backbone, Optimisation):
+    network: Part | None = None  # in place of the backbone
+    frozen_stride: PositiveInt | None
+    batch_size: int = Field(ge=2)
+    validations: PositiveInt = 5
+
+    default_epochs: PositiveInt
+    min_steps: PositiveInt
+
+    def identity(self, policy: Policy) -> dict[str, Any]:
+        settings = self.model_dump(mode="json") if self.network else self.portable()
+        # The first two count through the steps that they lead to.
+        without_effect = {"default_epochs", "min_steps", *self.idle_options(policy)}
+        return {key: value for key, value in settings.items() if key not in without_effect}
+
+    def idle_options(self, policy: Policy) -> dict[str, str]:
+        idle = dict.fromkeys(_OF_THE_BACKBONE if self.network else (), "model.network takes the backbone's place")
+        idle |= dict.fromkeys(["warmup", "decay"] if self.scheduler else [], "model.scheduler sets the rate")
+        if not isinstance(self.optimizer, str):
+            idle |= {name: "model.optimizer has its own" for name in ("lr", "weight_decay") if name in self.optimizer}
+        return idle
+
+    def cost_identity(self, job: Job[Any]) -> dict[str, Any]:
+        """What may change how long a step takes."""
+        free = {"lr", "head_lr_factor", "weight_decay", "warmup", "decay", "default_epochs", "min_steps"}
+        settings = self.model_dump(mode="json", exclude=free | {"dropout", "label_smoothing", "weights"})
+        return settings | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
+
+    def cache_key(self, job: Job[Any]) -> str:
+        return digest(self.cost_identity(job), self.weights, job.data.digest)
+
+    def _budget(self, policy: Policy, training: Training, *, epoch: int, side: int, least_in_a_pass: int) -> Budget:
+        """`epoch` counts the images in one round through the training set, and `side` is theirs."""
+        limits = [training.steps] if training.steps else []
+        if training.epochs:
+            limits.append(math.ceil(training.epochs * (policy.n_images or epoch) / self.batch_size))
+        usual = max(self.min_steps, math.ceil(self.default_epochs * epoch / self.batch_size))
+
+        at_once = training.micro_batch or training.bytes_for_a_pass() // (BYTES_PER_INPUT_PIXEL * side**2)
+        passes = min(math.ceil(self.batch_size / max(at_once, 1)), self.batch_size // least_in_a_pass)
+        return Budget(min(limits, default=usual), self.batch_size, passes, training.chosen_precision())
+
+    def freeze_early_layers(self, backbone: nn.Module) -> None:
+        if self.pretrained and self.frozen_stride and not self.network:
+            self.freeze(backbone, self.frozen_stride)
+
+    def check_training(self, backbone: nn.Module) -> None:
+        """Say how much of it is trained, and try the optimiser and the schedule on it."""
+        self.freeze_early_layers(backbone)
+        self.configure(list(backbone.parameters()), [], 100, fused=False)
+        sizes = [(parameter.numel(), parameter.requires_grad) for parameter in backbone.parameters()]
+        total, trained = sum(size for size, _ in sizes), sum(size for size, free in sizes if free)
+        name = self.network["_target_"] if self.network else self.backbone
+        say(f"{name}: {trained / total:.1%} of its {total:,} parameters are trainable.")
+
+    @abstractmethod
+    def module(self, job: Job[Any]) -> "FineTuningModule": ...
+
+    @abstractmethod
+    def data_module(
+        self, job: Job[Any], *, test: np.ndarray | None = None, device: str = "cpu"
+    ) -> "StepDataModule": ...
+
+    def train(self, job: Job[Any], device: str, callbacks: Sequence["Callback"], folder: Path | None) -> Trained:
+        """To the end of the budget, and from the last checkpoint in `folder` if there is one."""
+        from urine_lab.tasks.study_callbacks import History, Resuming
+        from urine_lab.tasks.trainer import quietly, trainer_for
+
+        keep_freed_memory()
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(job.split_seed)
+        torch.backends.cudnn.deterministic = True
+        module, data = self.module(job), self.data_module(job, device=device)
+        budget, (epochs, epochs_between_validations) = data.budget, data.divide_budget(self.validations)
+        module.schedule_steps = budget.steps
+        with tempfile.TemporaryDirectory() as scratch, quietly():
+            folder = folder or Path(scratch)
+            history, resuming = History(), Resuming(folder / CHECKPOINT_FILE)
+            trainer = trainer_for(
+                job,
+                device,
+                [history, *callbacks, resuming],
+                folder,
+                precision=budget.precision,
+                max_epochs=epochs,  # with max_steps, Lightning would resume inside the epoch that has ended
+                check_val_every_n_epoch=epochs_between_validations,
+                accumulate_grad_batches=budget.passes_per_step,
+                reload_dataloaders_every_n_epochs=1,
+                limit_val_batches=None if len(job.val) else 0,
+            )
+            # The state of a user's callback or optimiser may hold anything.
+            only_ours = not (job.callbacks or self.scheduler) and isinstance(self.optimizer, str)
+            trainer.fit(module, datamodule=data, ckpt_path=resuming.last_checkpoint(), weights_only=only_ours)
+        return Trained(
+            module.to(device).eval(), data, history.curves, (module.kept_step or trainer.global_step) / budget.steps
+        )

@@ -1,0 +1,1 @@
+"""The hybrid model: fixed features, mRMR, and a scikit-learn classifier."""
