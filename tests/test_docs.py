@@ -3,31 +3,30 @@
 import re
 import shlex
 
-import numpy as np
 import pandas as pd
 import pytest
-import torch
-from helpers import ROOT, TINY_DETECTOR, config, crops, custom, draw_class_folders, draw_photos, in_process, noise, save
+from helpers import ROOT, TINY_DETECTOR, config, draw_class_folders, draw_photos, in_process, noise, save
 
-from urine_lab.augment import operations
-from urine_lab.data import readers
+import urine_lab
 
-# test_slurm.py runs the commands of clusters.md, and test_study.py `urine-lab ui`.
-PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name != "clusters.md")]
+# test_slurm.py runs the commands of clusters.md, test_extending.py those of its page, and test_study.py `urine-lab ui`.
+ELSEWHERE = ("clusters.md", "extending.md")
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name not in ELSEWHERE)]
 OWN_PHOTOS = ["dataset=custom", "dataset.root=my_photos", "dataset.metadata=patients.xlsx"]
 
 
 def blocks(page):
-    """The language, the file that the first line names if it does, and the text."""
+    """The language, the file that the opening comment names if it does, and the text."""
     found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
-    return [(language, "".join(re.findall(r"\A# (\S+/\S+)\n", text)), text) for language, text in found]
+    heading = re.compile(r"\A(?:# @package .*\n)?# (\S+\.\w+)\n")
+    return [(language, "".join(heading.findall(text)), text) for language, text in found]
 
 
-def commands(text):
+def command_lines(text):
     lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
     for words in lines:
         if words[:2] == ["python", "run.py"]:
-            yield ["run", *shrunken(words[2:])]
+            yield ["run", *words[2:]]
         elif words[:1] == ["urine-lab"] and words[1] != "ui":
             yield words[1:]
 
@@ -71,6 +70,8 @@ def lab(tmp_path, monkeypatch):
         save(noise(0, (200, 160)), tmp_path / name)
     save(noise(1), tmp_path / "crop.png")
 
+    run = urine_lab.run
+    monkeypatch.setattr(urine_lab, "run", lambda *words: run(*shrunken(words)))
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -78,28 +79,16 @@ def lab(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_can_be_followed_from_top_to_bottom(page, lab):
     for language, file, text in blocks(page):
-        if file and not file.startswith("urine_lab/"):
+        if file:
             (lab / file).parent.mkdir(parents=True, exist_ok=True)
             (lab / file).write_text(text)
-        elif language == "python" and not file:
+        elif language == "python":
             exec(text, {})
         elif language == "sh":
-            for command in commands(text):
-                assert re.search(r'Report: |Wrote |"problems"|^model:', in_process(lab, *command), re.M), command
+            for name, *words in command_lines(text):
+                output = in_process(lab, name, *(shrunken(words) if name == "run" else words))
+                assert re.search(r'Report: |Wrote |"problems"|^model:', output, re.M), words
     assert all(set(pd.read_csv(runs)["status"]) == {"finished"} for runs in lab.glob("outputs/*/runs.csv"))
-
-
-def test_the_examples_of_an_operation_and_a_reader_work(tmp_path, monkeypatch):
-    examples = {file: text for _, file, text in blocks(ROOT / "docs/extending.md")}
-    exec(examples["urine_lab/augment/operations.py"], names := dict(vars(operations)))
-    darkened = names["Gamma"](probability=1, max_exponent=2).apply(torch.full((1, 3, 2, 2), 127.5), np.ones((1, 1)))
-    assert darkened.unique().tolist() == [63.75]
-
-    (tmp_path / "suffixed.py").write_text(examples["urine_lab/data/readers/suffixed.py"])
-    monkeypatch.setattr(readers, "__path__", [*readers.__path__, str(tmp_path)])
-    for seed, name in enumerate(["1--rbc.png", "2--pus.png"]):
-        save(noise(seed), tmp_path / "data" / name)
-    assert crops(tmp_path, *custom(tmp_path / "data"), "dataset.independent=true").scored_classes == ["pus", "rbc"]
 
 
 def test_the_reference_names_every_option_and_config():
