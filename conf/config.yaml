@@ -2,7 +2,7 @@ defaults:
   - _self_
   - dataset: synthetic
   - split: repeated
-  - aug: all
+  - aug: flips
   - model: classifier
   - trainer: default
   - callbacks: null

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ import pandas as pd
 from urine_lab.cli import OUTCOME_VARIABLE
 from urine_lab.core.errors import UserError
 from urine_lab.reports.build import Report
+from urine_lab.reports.summary import Summary
 from urine_lab.reports.tabulate import runs_table, trials_table
 
 if TYPE_CHECKING:
@@ -40,9 +42,16 @@ class Study:
 
     @cached_property
     def arms(self) -> pd.DataFrame:
-        """A study of several sections has their tables below each other."""
+        return self._of_all_sections(lambda summary: summary.table)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """It has no rows unless the study tells single operations apart."""
+        return self._of_all_sections(lambda summary: summary.effects)
+
+    def _of_all_sections(self, table_of: Callable[[Summary], pd.DataFrame]) -> pd.DataFrame:
         summaries = filter(None, self._report.summaries)
-        tables = [summary.table.assign(**summary.results.comparison.marks()) for summary in summaries]
+        tables = [table_of(summary).assign(**summary.results.comparison.marks()) for summary in summaries]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     @cached_property

@@ -10,7 +10,7 @@ use:  # the crystal paper's 11
   - random_color
   - random_brightness
   - greyscale
-arms: null  # exclude_one or only_one: a study over the operations in `use`
+arms: null  # exclude_one, only_one or screen: a study over the operations in `use`
 backend: torch  # or augmentor
 n_images: null  # a fixed pool of this many images; null draws fresh ones at every step
 

@@ -4,9 +4,9 @@ backbone: mobilenetv2_100.ra_in1k  # any timm name, or torchvision/<name>
 pretrained: true
 weights: null  # a local file, in place of the download
 network: null  # a _target_ that takes the place of the backbone and the head
-size: 64
+size: auto  # 64, 96 or 160, by the crops' native size
 input: rgb  # levelled shifts each crop's mean colour to grey; grey removes its colour and evens out its contrast too
-max_stride: 16  # drops later stages, which cost much and see little of a small crop; null: the whole network
+max_stride: auto  # 16, or 32 with the largest size. Later stages are dropped; null keeps the whole network.
 frozen_stride: 4  # pretrained layers up to this stride, the dearest to train, keep their weights; null: none
 
 normalise_features: true
@@ -25,6 +25,7 @@ validations: 5
 loss: null  # a _target_, in place of the smoothed cross-entropy
 label_smoothing: 0.1
 balanced: true  # treat all classes as equally common
+turns: 1  # predictions are averaged over this many of the 8 turns and flips
 
 # The budget when trainer.steps and trainer.epochs are unset
 default_epochs: 8

@@ -4,9 +4,9 @@ defaults: [hybrid_paper, _self_]
 blocks:
   network:
     backbone: vit_small_patch14_dinov2.lvd142m
-    size: 98
+    size: auto  # 98, 154 or 224, by the crops' native size
     output: layers
-    layers: [3, 5, 7]
+    layers: auto  # deeper ones with a larger size
     keep: null
   lbp: null
   size: {kind: size, keep: null, weight: 5}

@@ -15,6 +15,8 @@ blocks:
     input: rgb  # or levelled or grey, as for the classifier
     output: logits  # or embedding, or layers
     layers: null
+    class_token: false  # add that of each layer
+    turns: 1  # features are averaged over this many of the 8 turns and flips
     keep: 500
     weight: 1
   lbp: {kind: lbp, size: 224, cell: 32, keep: 500, weight: 1}

@@ -1,6 +1,9 @@
 # @package _global_
 # Each operation's probability and strength
-defaults: [custom, _self_]
+defaults:
+  - custom
+  - _self_
+  - override /aug: all
 
 search:
   n_trials: 100

@@ -3,10 +3,9 @@ defaults: [custom, _self_]
 
 search:
   space:
-    model.lr: tag(log, interval(2e-4, 1e-2))
-    model.head_lr_factor: tag(log, interval(1, 20))
-    model.weight_decay: tag(log, interval(1e-4, 0.3))
-    model.label_smoothing: interval(0, 0.2)
-    model.dropout: interval(0, 0.4)
-    model.size: range(48, 97, 16)
-    model.frozen_stride: choice(4, 8)
+    model.backbone: choice(mobilenetv2_100.ra_in1k, efficientnet_b0.ra_in1k, resnet18.a1_in1k)
+    model.size: range(64, 161, 32)
+    model.default_epochs: range(8, 25, 4)  # unless the command line sets the length
+    model.lr: tag(log, interval(5e-4, 5e-3))
+    model.turns: choice(1, 8)
+    aug: choice(flips, best)

@@ -15,7 +15,8 @@ aug:
     noise: {probability: 0}
 
 search:
-  pruner: {min_resource: 5, reduction_factor: 2}  # only whole folds, since strong augmentation learns slowly
+  short_run: null  # strong augmentation learns slowly
+  pruner: {min_resource: 2, reduction_factor: 2}
   space:
     model.input: choice(rgb, levelled, grey)
     aug.operations.rotate.probability: choice(0, 0.5)

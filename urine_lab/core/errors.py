@@ -10,10 +10,6 @@ class UserError(Exception):
     """Bad input. The message names the file or option, the cause and the fix."""
 
 
-class PrunedError(Exception):
-    """A search has seen enough of this run."""
-
-
 def some(names: Iterable[object], limit: int = 5) -> str:
     """List the first few names, so that a message stays short."""
     listed = [str(name) for name in names]

@@ -62,6 +62,12 @@ class Crops(Samples):
         return float(sizes.median()) if sizes.notna().all() else None
 
     @cached_property
+    def usual_side(self) -> float:
+        """The median of the windows' longer sides, in the photos' own pixels."""
+        windows = self.rows[WINDOW].to_numpy()
+        return float(np.median((windows[:, 2:] - windows[:, :2]).max(axis=1)))
+
+    @cached_property
     def targets(self) -> np.ndarray:
         return np.asarray(pd.Index(self.trained_classes).get_indexer(pd.Index(self.rows["trained"])), np.int64)
 

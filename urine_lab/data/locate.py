@@ -1,4 +1,4 @@
-"""PostProcessor a data set's folder: where the user put it, downloaded, or rendered."""
+"""Finding a data set's folder: where the user put it, downloaded, or rendered."""
 
 import csv
 import hashlib

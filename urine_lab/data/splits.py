@@ -93,6 +93,26 @@ def folds_of(particles: pd.DataFrame, count: int, seed: int) -> dict[str, int]:
     return dict(zip(particles["group"], folds.tolist(), strict=True))
 
 
+def with_less_training(
+    assignments: np.ndarray, rows: pd.DataFrame, particles: pd.DataFrame, share: float, seed: int
+) -> np.ndarray:
+    """Each split with this share of its training groups. A larger share holds the groups of every smaller one."""
+    groups, names = pd.factorize(rows["group"], sort=True)
+    units, labels = names.get_indexer(pd.Index(particles["group"])), pd.factorize(particles["label"], sort=True)[0]
+    strata = np.full(len(names), -1)  # of groups that hold no particle
+    strata[units] = _strata(units, labels)[units]
+    reduced = assignments.copy()
+    for index, assignment in enumerate(reduced):
+        rng = np.random.default_rng([seed, index, 1])
+        trained = rng.permutation(np.unique(groups[assignment == TRAIN]))
+        alike = pd.Series(trained).groupby(strata[trained])
+        # Every stratum's first group comes first, and the others follow in proportion.
+        places = (alike.cumcount() / alike.transform("size")).to_numpy()
+        kept = trained[np.argsort(places, kind="stable")[: max(alike.ngroups, round(share * len(trained)))]]
+        assignment[(assignment == TRAIN) & ~np.isin(groups, kept)] = UNUSED
+    return reduced
+
+
 def leaking_groups(rows: pd.DataFrame, assignments: np.ndarray) -> int:
     """The most groups that one split has in more than one partition."""
     groups = rows["group"].to_numpy()

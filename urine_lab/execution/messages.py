@@ -13,12 +13,6 @@ class Work:
     run: Run
     folder: Path
     bundle_folder: Path | None = None
-    trial: int | None = None  # the study judges a trial's run after each validation
-
-
-class Validation(NamedTuple):
-    fraction: float
-    scores: dict[str, float]
 
 
 class Learnt(NamedTuple):

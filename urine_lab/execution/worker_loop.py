@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import torch
 from threadpoolctl import threadpool_limits
 
-from urine_lab.execution.messages import Learnt, Validation
+from urine_lab.execution.messages import Learnt
 from urine_lab.runs.records import Record
 from urine_lab.runs.runner import execute
-from urine_lab.tasks.study_callbacks import Progress, Pruning
+from urine_lab.tasks.study_callbacks import Progress
 
 
 class Channel(Protocol):
-    """In come (work, threads) and verdicts. Out go fractions done, curves, validations, and a record or an OSError."""
+    """In comes (work, threads). Out go fractions done, curves, and a record or an OSError."""
 
     def send(self, message: Any, /) -> None: ...
 
@@ -34,20 +34,15 @@ def serve(channel: Channel, device: str, report_seconds: float) -> None:
             reported = time.monotonic()
             _or_exit(channel.send, fraction)
 
-    def goes_on(fraction: float, scores: dict[str, float]) -> bool:
-        _or_exit(channel.send, Validation(fraction, scores))
-        return _or_exit(channel.recv)
-
     report(0.0)
     while True:
         work, threads = _or_exit(channel.recv)
         torch.set_num_threads(threads)
         progress = Progress(report, lambda curves: _or_exit(channel.send, Learnt(curves)))
-        callbacks = [progress] if work.trial is None else [progress, Pruning(goes_on)]
         outcome: Record | OSError
         try:
             with threadpool_limits(threads):
-                outcome = execute(work.run, work.folder, device, work.bundle_folder, callbacks)
+                outcome = execute(work.run, work.folder, device, work.bundle_folder, [progress])
         except OSError as error:
             outcome = error
         _or_exit(channel.send, outcome)

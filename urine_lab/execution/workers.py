@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, Self
 
 from urine_lab.core.terminal import say
-from urine_lab.execution.messages import Learnt, Validation, Work
+from urine_lab.execution.messages import Learnt, Work
 from urine_lab.runs.records import Record
 from urine_lab.runs.runner import record_failure
 from urine_lab.tasks.base import Curves
@@ -84,7 +84,6 @@ class Workers:
     def run(
         self,
         take: Callable[[], Work | None],
-        judge: Callable[[Work, Validation], bool] = lambda work, validation: True,
         *,
         all_cores: bool = False,
     ) -> Iterator[tuple[Work, Record] | None]:
@@ -96,7 +95,7 @@ class Workers:
             yield None
             wait([line for number in self._busy for line in self._workers[number].connections], TICK_SECONDS)
             for number, attempt in list(self._busy.items()):
-                if record := self._listen(number, judge):
+                if record := self._listen(number):
                     yield attempt.work, record
 
     def _hand_out(self, take: Callable[[], Work | None], threads: int) -> None:
@@ -127,7 +126,7 @@ class Workers:
                 return self._busy.pop(number)
         return None
 
-    def _listen(self, number: int, judge: Callable[[Work, Validation], bool]) -> Record | None:
+    def _listen(self, number: int) -> Record | None:
         attempt, worker = self._busy[number], self._workers[number]
         try:
             while (message := worker.receive()) is not None:
@@ -138,9 +137,7 @@ class Workers:
                     return message
                 if isinstance(message, OSError):
                     raise message
-                if isinstance(message, Validation):
-                    worker.send(judge(attempt.work, message))
-                elif isinstance(message, Learnt):
+                if isinstance(message, Learnt):
                     attempt.curves = message.curves
                 else:
                     attempt.done = message

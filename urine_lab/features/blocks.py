@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from urine_lab.core.settings import Settings
 from urine_lab.features.lbp import lbp_histograms
 from urine_lab.features.levelling import Input, level_input
 from urine_lab.models.backbones import Backbone
+from urine_lab.models.turning import over_turns
 
 
 class Block(Settings):
@@ -75,23 +76,35 @@ class _Histograms(nn.Module):
 
 class Network(Backbone, ImageBlock):
     kind: Literal["network"]
+    # The sizes are multiples of DINOv2's patches, and the layers are its blocks.
+    BY_SIDE: ClassVar[dict[int, dict[str, Any]]] = {
+        0: {"size": 98, "layers": (3, 5, 7)},
+        140: {"size": 154, "layers": (5, 7, 9)},
+        200: {"size": 224, "layers": (5, 8, 11)},
+    }
     output: Literal["logits", "embedding", "layers"]
     layers: tuple[NonNegativeInt, ...] | None
     input: Input
+    class_token: bool = False  # of each layer, beside its mean over the centre
+    turns: int = Field(1, ge=1, le=8)
 
     @model_validator(mode="after")
     def _layers_are_used(self) -> Self:
         if (self.output == "layers") != bool(self.layers):
             raise ValueError("list `layers` with output=layers, and set layers=null with the other outputs")
+        if self.class_token and not self.layers:
+            raise ValueError("class_token=true needs output=layers")
         return self
 
     def extractor(self, *, load: bool) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # an untrained network must be the same one in the cache and in the bundle
             network = self.create(load=load, logits=self.output == "logits")
+        if self.class_token and not getattr(network[1], "num_prefix_tokens", 0):
+            raise UserError(f"{self.backbone} has no class token. Set the block's class_token=false.")
         if self.layers:
             try:
-                network[1] = _PooledLayers(network[1], self.layers)
+                network[1] = _PooledLayers(network[1], self.layers, self.class_token)
             except (AttributeError, AssertionError) as error:
                 raise UserError(
                     f"{self.backbone} has no layers {list(self.layers)}. List others, or set the block's "
@@ -99,21 +112,25 @@ class Network(Backbone, ImageBlock):
                 ) from error
         level_input(network, self.input)
         self.width_of(network)  # refuses a size that the network cannot take
-        return network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return over_turns(network, self.turns).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class _PooledLayers(nn.Module):
     """The mean of inner layers over the centre of the crop: the background, left out, gives specimens away."""
 
-    def __init__(self, network: Any, layers: tuple[int, ...]) -> None:
+    def __init__(self, network: Any, layers: tuple[int, ...], class_token: bool) -> None:
         super().__init__()
         network.prune_intermediate_layers(list(layers))
-        self.network, self.layers = network, list(layers)
+        self.network, self.layers, self.class_token = network, list(layers), class_token
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         pooled = []
         options = {"norm": True, "stop_early": True, "intermediates_only": True}
+        options |= {"return_prefix_tokens": True} if self.class_token else {}
         for layer in self.network.forward_intermediates(images, indices=self.layers, **options):
+            if self.class_token:
+                layer, tokens = layer
+                pooled.append(tokens[:, 0])
             side = layer.shape[-1]
             centre = slice(math.floor(side * 0.3), math.ceil(side * 0.7))
             pooled.append(layer[:, :, centre, centre].mean(dim=(2, 3)))

@@ -1,8 +1,10 @@
 """Computing each crop's features once, for all splits, classifiers and workers."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import joblib
 import numpy as np
 import torch
 from torch import nn
@@ -71,6 +73,15 @@ class Extraction:
 
         torch.backends.cudnn.allow_tf32 = False  # a GPU and a CPU fill the same store
         list(on_all_cores(extract, in_shares(missing), title))
+
+    def seconds(self, device: str) -> float:
+        """How long `complete` would take from an empty store, judging by a few crops."""
+        extractor, rows = self.block.extractor(load=True).to(device), np.arange(len(self.crops.rows))
+        few = rows[: max(2, CPU_BATCH_PIXELS // self.block.size**2)] if device == "cpu" else rows[:64]
+        self._features(extractor, few[:2], device)  # the first pass sets the kernels up
+        parts, start = [few] * joblib.cpu_count(), time.perf_counter()
+        list(on_all_cores(lambda part: self._features(extractor, part, device), parts, "Timing"))
+        return (time.perf_counter() - start) / (len(few) * len(parts)) * len(rows)
 
     @torch.inference_mode()
     def _features(self, extractor: nn.Module, rows: np.ndarray, device: str) -> np.ndarray:

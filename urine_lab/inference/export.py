@@ -22,7 +22,8 @@ def export(model: str | Path, out: str | Path, *, trust_code: bool = False) -> N
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with atomic(out.absolute()) as scratch, warnings.catch_warnings(action="ignore"):
         manifest = copy_for_sharing(bundle.folder, scratch)
-        (scratch / WEIGHTS_FILE).unlink(missing_ok=True)
+        for weights in list(scratch.rglob(WEIGHTS_FILE)):
+            weights.unlink()
         for name, graph in task_of(bundle.manifest).graphs(bundle.folder, len(bundle.manifest.scored_as)).items():
             try:
                 program = torch.onnx.export(

@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from urine_lab.core.errors import UserError, some
-from urine_lab.core.settings import Settings
+from urine_lab.models.sizing import Sized
 from urine_lab.models.weights import TORCHVISION, check_name, weights_digest, weights_file
 
 # It warns of the weights that a network cut short has no use for.
@@ -70,7 +70,7 @@ def _side_of_map(output: object) -> int:
     return 0
 
 
-class Backbone(Settings):
+class Backbone(Sized):
     backbone: str
     pretrained: bool
     weights: str | None

@@ -1,4 +1,4 @@
-"""PostProcessor, saving and loading a network's weights. Missing weights are an error, never a random start.
+"""Finding, saving and loading a network's weights. Missing weights are an error, never a random start.
 
 timm and torchvision take seconds to import, and a study whose weights are on disk is planned without them.
 """

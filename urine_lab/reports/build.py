@@ -11,10 +11,12 @@ from urine_lab.core.errors import UserError
 from urine_lab.core.storage import digest, write_text
 from urine_lab.core.tables import write_csv
 from urine_lab.core.terminal import print_table, say
+from urine_lab.core.version import __version__
+from urine_lab.reports import sentences
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.photo_results import PhotoResults
-from urine_lab.reports.summary import Summary, summarise
-from urine_lab.reports.tabulate import readable_arms, runs_table, tables_of, trials_table
+from urine_lab.reports.summary import Summary
+from urine_lab.reports.tabulate import readable_arms, readable_effects, runs_table, tables_of, trials_table
 from urine_lab.runs.manifest import Manifest
 from urine_lab.runs.records import (
     MANIFEST_FILE,
@@ -43,23 +45,23 @@ class Report:
         """The arms of the most complete split, on the splits that they all have. None if no run has finished."""
         finished = {run_id for run_id, record in self.records.items() if record.status == "finished"}
         sound = self._sound_arms(comparison)
-        by_split = ([arm for arm in sound if arm.runs[split] in finished] for split in comparison.splits)
+        by_split = ([arm for arm in sound if finished.issuperset(arm.ids(split))] for split in comparison.splits)
         arms = max(by_split, key=len)
-        splits = [split for split in comparison.splits if all(arm.runs[split] in finished for arm in arms)]
+        splits = [split for split in comparison.splits if all(finished.issuperset(arm.ids(split)) for arm in arms)]
         kind = _RESULTS[comparison.unit]
-        return summarise(kind(comparison, number, self.folder, self.records, arms, splits)) if arms else None
+        return Summary(kind(comparison, number, self.folder, self.records, arms, splits)) if arms else None
 
     def _sound_arms(self, comparison: Comparison) -> list[Arm]:
         """Without those that failed more often than others, or lag far behind: they would shrink every arm's splits."""
         statuses = (
-            Counter(self.records[run_id].status for run_id in arm.runs.values() if run_id in self.records)
+            Counter(self.records[run_id].status for run_id in arm.all_ids if run_id in self.records)
             for arm in comparison.arms
         )
         begun = [(arm, own) for arm, own in zip(comparison.arms, statuses, strict=True) if own["finished"]]
         fewest = min((own["failed"] for _, own in begun), default=0)
         begun = [(arm, own) for arm, own in begun if own["failed"] == fewest]
         usual = statistics.median_high([own["finished"] for _, own in begun] or [0])
-        return [arm for arm, own in begun if own["finished"] >= usual - 1]
+        return [arm for arm, own in begun if own["finished"] >= usual - 1 - len(arm.replicates)]
 
     @classmethod
     def of(cls, folder: Path) -> "Report":
@@ -71,7 +73,8 @@ class Report:
     @property
     def version(self) -> str:
         """Changes whenever the report would."""
-        return digest(self._status(), sorted((run_id, record.started) for run_id, record in self.records.items()))
+        started = sorted((run_id, record.started) for run_id, record in self.records.items())
+        return digest(self._status(), started, __version__)
 
     def is_written(self) -> bool:
         stamp = self.folder / "plan" / "reported"
@@ -115,11 +118,13 @@ class Report:
             comparison = summary.results.comparison
             say(f"\n{comparison.title or self.study.name}: {summary.metric}", "bold")
             print_table(readable_arms(summary.table.iloc[summary.shown]), ["arm", "against"])
-            for sentence in summary.sentences():
-                say(sentence)
-            for caution in filter(None, [comparison.protocol, comparison.caveat, *summary.cautions]):
+            if len(summary.effects):
+                print_table(readable_effects(summary.effects), ["operation", "baseline"])
+            for caution in filter(None, [comparison.protocol, comparison.caveat, *sentences.cautions(summary)]):
                 say(caution, "yellow")
-            say(summary.conclusion, "bold")
+            say(f"\n{sentences.headline(summary)}", "bold")
+            for sentence in (*sentences.findings(summary), *sentences.context(summary)):
+                say(sentence)
         say("\n".join(["", *self._status(), f"Report: {self.folder / 'report.html'}"]))
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
@@ -129,7 +134,7 @@ class Report:
             low, high = summary.headline.interval()
             figures = {"headline": summary.headline.value, "headline_low": low, "headline_high": high}
             if summary.background:
-                figures["background_alone"] = summary.background.value
+                figures["background_alone"] = summary.background[0].value
             figures |= {
                 f"test/{arm.replace('/', '_')}": score for arm, score in summary.table[["arm", "test"]].to_numpy()
             }
@@ -149,7 +154,11 @@ class Report:
             yield from ((comparison, arm, rows.get(arm.name, {})) for arm in comparison.arms)
 
     def conclusion(self) -> str:
-        return " ".join(summary.conclusion for summary in filter(None, self.summaries))
+        return " ".join(
+            sentence
+            for summary in filter(None, self.summaries)
+            for sentence in (sentences.headline(summary), *sentences.findings(summary))
+        )
 
     def _status(self) -> list[str]:
         ended = [record.status for record in self.records.values()]
@@ -191,6 +200,10 @@ class Report:
             return (
                 f"The saved model is not the chosen one: model/ holds {held}, and validation favours '{name}'. {again}."
             )
-        is_baseline = len(summary.results.arms) > 1 and chosen is summary.results.arms[0]
-        reason = ", the baseline, since no arm beats it detectably on validation" if is_baseline else ""
-        return f"Saved model: '{name}'{reason}."
+        record = read_record(self.folder / "refit") or summary.results.record(chosen, summary.results.splits[0])
+        model = chosen.config["model"]
+        kind = model.get("_target_") or model["task"]
+        if kept := [tried["candidate"] for tried in record.candidates if tried["kept"]]:
+            kind = f"{'the average of ' if len(kept) > 1 else ''}{' and '.join(kept)}, as model=auto chose"
+        several = len(self.study.comparisons) > 1 or len(summary.results.arms) > 1
+        return f"Saved model: {kind}" + (f", with the settings of the arm '{name}'." if several else ".")

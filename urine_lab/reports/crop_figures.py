@@ -17,18 +17,18 @@ MOST_SERIES = 10
 
 
 def crop_figures(summary: Summary, results: CropResults) -> Iterator[Drawn]:
-    winner = summary.winner
+    chosen = summary.chosen
     if len(results.arms) > 1 and not results.comparison.winner:
         caption = "Test accuracy and loss, ± one standard error over splits as in the crystal paper. Splits overlap, "
         yield "accuracy_loss", caption + "so these bars are narrower than honest intervals.", _accuracy_loss(summary)
 
-    positions, probabilities = results.test_predictions(winner)
+    positions, probabilities = results.test_predictions(chosen)
     truth, classes = results.truth[positions], results.comparison.classes
-    by_split = {split: results.record(winner, split).per_class["test"]["recall"] for split in results.splits}
-    recalls = pd.DataFrame(by_split, dtype=float)
-    yield "recall", f"Test recall by class and split, for '{winner.name}'.", heat_map(recalls, recalls, ".2f", "split")
+    by_run = pd.DataFrame([record.per_class["test"]["recall"] for record in results.records_of(chosen)], dtype=float)
+    recalls = by_run.groupby(np.repeat(results.splits, results.seeds)).mean().T
+    yield "recall", f"Test recall by class and split, for '{chosen.name}'.", heat_map(recalls, recalls, ".2f", "split")
     counts = pd.DataFrame(confusion(truth, probabilities.argmax(axis=1), len(classes)), classes, classes)
-    caption = f"Test confusions of '{winner.name}', added over splits. Colour is the share of the true class."
+    caption = f"Test confusions of '{chosen.name}', added over splits. Colour is the share of the true class."
     yield "confusion", caption, confusion_map(counts)
 
     curves = []
@@ -37,7 +37,7 @@ def crop_figures(summary: Summary, results: CropResults) -> Iterator[Drawn]:
             false_rate, true_rate, _ = roc_curve(truth == index, probabilities[:, index])
             curves.append((name, float(np.trapezoid(true_rate, false_rate)), false_rate, true_rate))
     figure = class_curves(curves, "AUC", "false positive rate", "true positive rate")
-    yield "roc", f"ROC of '{winner.name}', each class against the rest.", figure
+    yield "roc", f"ROC of '{chosen.name}', each class against the rest.", figure
 
 
 def _accuracy_loss(summary: Summary) -> Figure:
@@ -59,6 +59,7 @@ def _accuracy_loss(summary: Summary) -> Figure:
             shown = values[members]
             axes.errorbar(shown.mean(axis=1), heights, xerr=shown.sem(axis=1).fillna(0), fmt="o", ms=4, label=name)
         axes.set_xlabel(f"test {metric}")
+        axes.locator_params("x", nbins=5)
         name_rows(axes, list(names))
     if len(series_names) > 1:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)

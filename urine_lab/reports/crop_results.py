@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from urine_lab.data.table import PARTITIONS
+from urine_lab.metrics.brier import crop_errors
 from urine_lab.metrics.classification import confusion, per_class
 from urine_lab.reports.results import Choice, Results, by_arm
 from urine_lab.reports.statistics import bootstrap
@@ -24,36 +24,46 @@ class CropResults(Results):
     def tie_breakers(self) -> np.ndarray:
         return self.metric("val_loss")
 
-    def _probabilities(self, arm: Arm, split: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions of the validation and test crops, the partition of each, and their probabilities."""
-        table = self.predictions(arm, split)
-        positions, columns = table["crop"].to_numpy(), table.columns[-len(self.comparison.classes) :]
-        chances = np.column_stack([column.to_numpy() for column in columns]).astype(float)
-        return positions, self._assignments[self.splits.index(split), positions], chances
+    def probabilities(self, run_id: str) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of a run's validation and test crops, and their probabilities."""
+        table = self.predictions(run_id)
+        columns = table.columns[-len(self.comparison.classes) :]
+        return table["crop"].to_numpy(), np.column_stack([column.to_numpy() for column in columns]).astype(float)
 
     def test_predictions(self, arm: Arm) -> tuple[np.ndarray, np.ndarray]:
-        """The positions and probabilities of all splits together."""
-        columns = zip(*(self._probabilities(arm, split) for split in self.splits), strict=True)
-        positions, partitions, chances = map(np.concatenate, columns)
-        tested = partitions == PARTITIONS.index("test")
-        return positions[tested], chances[tested]
+        """The positions and probabilities of all splits and seeds together."""
+        tested = []
+        for split, held_out in zip(self.splits, self.held_out("test"), strict=True):
+            for positions, chances in map(self.probabilities, arm.ids(split)):
+                tested.append((positions[held_out[positions]], chances[held_out[positions]]))
+        positions, chances = map(np.concatenate, zip(*tested, strict=True))
+        return positions, chances
 
-    @cached_property
-    def _right(self) -> dict[str, np.ndarray]:
-        return {}
+    def _outcomes(self, partition: str, split: int, run_id: str) -> np.ndarray:
+        """(2, held-out crops): whether each is right, and its squared error. One reading serves both partitions."""
 
-    def _is_right(self, arm: Arm, split: int) -> np.ndarray:
-        """For each crop of the data. One reading serves both partitions."""
-        if (run_id := arm.runs[split]) not in self._right:
-            positions, _, chances = self._probabilities(arm, split)
-            self._right[run_id] = right = np.zeros(len(self.truth), dtype=bool)
-            right[positions] = chances.argmax(axis=1) == self.truth[positions]
-        return self._right[run_id]
+        def read() -> dict[str, np.ndarray]:
+            positions, chances = self.probabilities(run_id)
+            truth, outcomes = self.truth[positions], np.zeros((2, len(self.truth)), np.float32)
+            outcomes[:, positions] = chances.argmax(axis=1) == truth, crop_errors(truth, chances)
+            return {name: outcomes[:, self.rows_in(name, [split])] for name in ("val", "test")}
 
-    def resampled(self, partition: str, choices: Sequence[Choice]) -> np.ndarray:
-        held_out = self.held_out(partition)
-        right = [np.array(list(map(self._is_right, choice, self.splits)))[held_out] for choice in choices]
-        return self._bootstrap(np.array(right), held_out)
+        return self.once(("outcomes", run_id), read)[partition]
+
+    def row_weights(self, rows: np.ndarray) -> np.ndarray:
+        sizes = np.bincount(self._strata[rows])
+        return 1 / (sizes[self._strata[rows]] * np.count_nonzero(sizes))
+
+    def row_terms(self, partition: str, runs: dict[int, str]) -> np.ndarray:
+        outcomes = np.hstack([self._outcomes(partition, *run) for run in runs.items()])
+        return outcomes * self.row_weights(self.rows_in(partition, runs))
+
+    def resampled(self, partition: str, choices: Sequence[Choice], seed: int) -> np.ndarray:
+        def right(arm: Arm, split: int) -> np.ndarray:
+            return self._outcomes(partition, split, arm.ids(split)[seed])[0]
+
+        rights = [np.concatenate(list(map(right, choice, self.splits))) for choice in choices]
+        return self._bootstrap(np.array(rights), self.held_out(partition))
 
     def background_evidence(self) -> np.ndarray:
         right = self.truth == self.rows[[f"guess_{split}" for split in self.splits]].to_numpy().T
@@ -63,7 +73,7 @@ class CropResults(Results):
         by_class = (pd.Series(row[mask]).groupby(self._strata[mask]) for row, mask in zip(right, tested, strict=True))
         return np.array([classes.mean().mean() for classes in by_class])
 
-    @property
+    @cached_property
     def _strata(self) -> np.ndarray:
         """The metric is the mean accuracy of these."""
         return self.truth * (self.comparison.metric == "balanced_accuracy")

@@ -2,40 +2,72 @@
 
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from urine_lab.reports.crop_figures import crop_figures
+from urine_lab.reports.differences import NEGLIGIBLE
 from urine_lab.reports.photo_figures import photo_figures
 from urine_lab.reports.plotting import ACCENT, INK, Drawn, name_rows, width_for
-from urine_lab.reports.statistics import ALPHA
-from urine_lab.reports.summary import Summary
+from urine_lab.reports.summary import MOST_SHOWN, Summary
 
 _FIGURES: dict[str, Callable[..., Iterator[Drawn]]] = {"crop": crop_figures, "photo": photo_figures}
+_COLOURS = {"helps": INK, "hurts": ACCENT, "negligible": "black", "unclear": "grey"}
+_KEY = "Bars are 95% CIs. Blue helps, red hurts, black is negligible (inside the band), and grey is unclear."
 
 
 def figures_of(summary: Summary) -> Iterator[Drawn]:
-    results = summary.results
-    if len(results.arms) > 1:
-        yield "differences", "Paired test differences with 95% intervals; red where detected.", _differences(summary)
+    results, metric = summary.results, summary.metric
+    if 0 < len(effects := summary.effects) <= MOST_SHOWN:
+        names = effects["operation"] + (" in " + effects["baseline"] if effects["baseline"].nunique() > 1 else "")
+        shown = effects.assign(name=names).sort_values("effect", ascending=False, kind="stable")
+        yield (
+            "effects",
+            f"Each operation's effect on test data. {_KEY}",
+            _forest(shown, f"change in {metric} from using it"),
+        )
+    if len(table := summary.table.iloc[summary.shown].dropna(subset="difference")):
+        shown = table.assign(
+            name=table["arm"], effect=table["difference"], low=table["difference_low"], high=table["difference_high"]
+        )
+        against = f"'{table['against'].iloc[0]}'" if table["against"].nunique() == 1 else "each arm's baseline"
+        figure = _forest(shown, f"difference in {metric} from {against}")
+        yield "differences", f"Paired test differences. {_KEY}", figure
+    if len(summary.learning_curve):
+        yield "learning_curve", "Test scores by the size of the training set, with 95% CIs.", _learning_curve(summary)
     yield from _FIGURES[results.comparison.unit](summary, results)
-    if "train_loss" in results.record(summary.winner, results.splits[0]).curves:
-        yield "learning", "Learning curves, averaged over splits.", _learning(summary)
+    if "train_loss" in results.record(summary.chosen, results.splits[0]).curves:
+        yield "learning", "Curves during training, averaged over the runs of each arm.", _learning(summary)
 
 
-def _differences(summary: Summary) -> Figure:
-    table = summary.table.iloc[summary.shown].dropna(subset="difference")
-    names = list(table["arm"])
-    figure = Figure((6 + width_for(names), 1.2 + 0.25 * len(table)))
+def _forest(table: pd.DataFrame, label: str) -> Figure:
+    names, places = list(table["name"]), range(len(table))
+    figure = Figure((6.5 + width_for(names), 1.2 + 0.25 * len(table)))
+    change, brier = figure.subplots(1, 2, sharey=True)
+    colours = table["verdict"].map(_COLOURS).tolist()
+    change.axvspan(-NEGLIGIBLE, NEGLIGIBLE, color="#eef1f4")
+    for axes, columns in ((change, ["effect", "low", "high"]), (brier, ["brier", "brier_low", "brier_high"])):
+        values, lows, highs = table[columns].to_numpy(float).T
+        axes.hlines(places, lows, highs, colours)
+        axes.scatter(values, places, c=colours, zorder=3)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.locator_params("x", nbins=5)
+        name_rows(axes, names)
+    change.set_xlabel(label)
+    brier.set_xlabel("change in Brier score (lower is better)")
+    return figure
+
+
+def _learning_curve(summary: Summary) -> Figure:
+    curves = summary.learning_curve.groupby("curve", sort=False)
+    figure = Figure((6 + (width_for(list(map(str, curves.groups))) if len(curves) > 1 else 0), 3.4))
     axes = figure.subplots()
-    colours = np.where(table["p_holm"] < ALPHA, ACCENT, INK).tolist()
-    axes.hlines(range(len(table)), table["difference_low"], table["difference_high"], colours)
-    axes.scatter(table["difference"], range(len(table)), c=colours, zorder=3)
-    axes.axvline(0, color="black", linewidth=0.8)
-    against = f"'{table['against'].iloc[0]}'" if table["against"].nunique() == 1 else "each arm's baseline"
-    axes.set_xlabel(f"difference in {summary.metric} from {against}")
-    name_rows(axes, names)
+    for name, points in curves:
+        (line,) = axes.plot(points["groups"], points["test"], "o-", label=name)
+        axes.fill_between(points["groups"], points["low"], points["high"], color=line.get_color(), alpha=0.12, lw=0)
+    axes.set(xlabel="training groups", ylabel=f"test {summary.metric}", xlim=(0, None))
+    if 1 < len(curves) <= 40:
+        figure.legend(loc="outside right upper", frameon=False, fontsize=7)
     return figure
 
 
@@ -46,7 +78,7 @@ def _learning(summary: Summary) -> Figure:
     panels = figure.subplots(1, 3)
     for axes, name in zip(panels, ("train_loss", results.second_curve, results.curve), strict=True):
         for arm in summary.shown_arms:
-            curves = [results.record(arm, split).curves.get(name, []) for split in results.splits]
+            curves = [record.curves.get(name, []) for record in results.records_of(arm)]
             # Splits can differ in length, and a run can stop early.
             if points := [(place, *point) for curve in curves for place, point in enumerate(curve)]:
                 axes.plot(*pd.DataFrame(points).groupby(0).mean().to_numpy().T, linewidth=1, label=arm.name)

@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from urine_lab.reports import sentences
 from urine_lab.reports.galleries import best_and_worst, confident_mistakes
 from urine_lab.reports.html import data_uri, readable, render
 from urine_lab.reports.plotting import Picture
 from urine_lab.reports.summary import Summary
-from urine_lab.reports.tabulate import best_trials, readable_arms
+from urine_lab.reports.tabulate import best_trials, readable_arms, readable_effects
 from urine_lab.runs.records import History, Study, sheet_file
 
 _GALLERIES: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -23,21 +24,34 @@ def _embedded(pictures: list[Picture]) -> dict[str, tuple[str, str]]:
 
 
 def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Picture]) -> dict[str, Any]:
-    results, winner = summary.results, summary.winner
+    results, chosen = summary.results, summary.chosen
     sheet = sheet_file(results.folder, results.number)
     gallery, pictures_for = _GALLERIES[results.comparison.unit]
     by_class = tables["per_class"]
     shown = {"metrics": tables["metrics"].iloc[summary.shown], "classes": tables["classes"]}
     if "grid" in tables and len(summary.shown) == len(results.arms):
         shown["grid"] = tables["grid"]
+    if "candidates" in tables:
+        shown["candidates"] = tables["candidates"].query("arm == @chosen.name").drop(columns="arm")
+    if "learning_curve" in tables:
+        shown["learning_curve"] = (
+            tables["learning_curve"].drop(columns="curve").round({"groups": 0}).astype({"groups": int})
+        )
+    if len(levels := pd.DataFrame({arm.name: arm.levels for arm in results.arms if arm.levels})):
+        shown["design"] = levels.map(lambda used: "●" if used is True else "").rename_axis("").reset_index()
     return {
         "summary": summary,
+        "headline": sentences.headline(summary),
+        "findings": sentences.findings(summary),
+        "context": sentences.context(summary),
+        "cautions": sentences.cautions(summary),
+        "effects": readable_effects(summary.effects),
         "arms": readable_arms(summary.table.iloc[summary.shown]),
         "tables": {name: readable(table) for name, table in shown.items()},
-        "per_class": readable(by_class[by_class["arm"] == winner.name].drop(columns="arm")),
+        "per_class": readable(by_class[by_class["arm"] == chosen.name].drop(columns="arm")),
         "figures": _embedded(pictures),
         "sheet": data_uri(sheet.read_bytes(), "png") if sheet.exists() else None,
-        gallery: pictures_for(results, winner),
+        gallery: pictures_for(results, chosen),
     }
 
 

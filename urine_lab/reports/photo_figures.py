@@ -16,22 +16,22 @@ PANELS_ACROSS = 4
 
 
 def photo_figures(summary: Summary, results: PhotoResults) -> Iterator[Drawn]:
-    winner = summary.winner
-    outcomes, classes = results.test_outcomes(winner), results.comparison.classes
+    chosen = summary.chosen
+    outcomes, classes = results.test_outcomes(chosen), results.comparison.classes
     curves = []
     for label, rows in outcomes.groupby("class"):
         hits, misfires = (rows["outcome"].to_numpy() == kind for kind in ("hit", "false"))
         if support := (~misfires).sum():
             precisions = precision_curve(hits, misfires, support)
             curves.append((classes[label], precisions.mean(), RECALLS, precisions))
-    caption = f"Precision and recall of '{winner.name}' at IoU 0.5, on the test photos of all splits."
+    caption = f"Precision and recall of '{chosen.name}' at IoU 0.5, on the test photos of all splits."
     yield "precision_recall", caption, class_curves(curves, "AP50", "recall", "precision")
 
     caption = (
-        f"Test confusions of '{winner.name}' at its thresholds, added over splits. The last row holds boxes on nothing "
+        f"Test confusions of '{chosen.name}' at its thresholds, added over splits. The last row holds boxes on nothing "
         "labelled, and the last column missed particles. Colour is the share of the row."
     )
-    yield "confusion", caption, confusion_map(results.confusion(winner))
+    yield "confusion", caption, confusion_map(results.confusion(chosen))
     caption = "Predicted against true counts, with a dot for each test photo."
     yield "counts", caption, _counts(results.counts(outcomes), classes)
 

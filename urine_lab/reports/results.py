@@ -1,10 +1,11 @@
 """The finished runs of one comparison that can be paired."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pyarrow.csv
 
 from urine_lab.data.splits import TRAIN
 from urine_lab.data.table import PARTITIONS
+from urine_lab.reports.paired import Cells
 from urine_lab.reports.statistics import Estimate, over_resamples, over_splits
 from urine_lab.runs.records import PREDICTIONS_FILE, Arm, Comparison, Record, rows_file, run_folder
 
@@ -27,6 +29,7 @@ class Results(ABC):
     records: dict[str, Record]
     arms: list[Arm]
     splits: list[int]  # those that all of `arms` have finished
+    _computed: dict[tuple[str, ...], Any] = field(default_factory=dict, repr=False)
 
     @property
     @abstractmethod
@@ -43,8 +46,16 @@ class Results(ABC):
         """(arms, splits): of two arms with the same validation score, the lower is the better."""
 
     @abstractmethod
-    def resampled(self, partition: str, choices: Sequence[Choice]) -> np.ndarray:
+    def resampled(self, partition: str, choices: Sequence[Choice], seed: int) -> np.ndarray:
         """For each choice, the metric of its pooled predictions: as they are, then on resamples of the groups."""
+
+    @abstractmethod
+    def row_weights(self, rows: np.ndarray) -> np.ndarray:
+        """The share that each of these rows has in their score."""
+
+    @abstractmethod
+    def row_terms(self, partition: str, runs: dict[int, str]) -> np.ndarray:
+        """(2, rows): what each held-out row of these splits adds to their pooled metric, and to their Brier score."""
 
     @abstractmethod
     def tables(self, arms: list[Arm]) -> dict[str, pd.DataFrame]:
@@ -66,25 +77,76 @@ class Results(ABC):
         """Whether predictions are scored together, with a bootstrap, instead of split by split."""
         return len(self.splits) == 1 or (self.comparison.folds and self.splits == self.comparison.splits)
 
+    @property
+    def seeds(self) -> int:
+        return 1 + len(self.arms[0].replicates)
+
     def record(self, arm: Arm, split: int) -> Record:
+        """That of the first seed."""
         return self.records[arm.runs[split]]
+
+    def records_of(self, arm: Arm, splits: Sequence[int] = ()) -> list[Record]:
+        return [self.records[run_id] for split in splits or self.splits for run_id in arm.ids(split)]
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row for each run, arm by arm, with NaN for n/a."""
-        runs = [self.comparison.metrics_of(self.record(arm, split)) for arm in self.arms for split in self.splits]
-        return pd.DataFrame(runs, dtype=float)
+        """A row for each arm and split, arm by arm, with the mean over seeds. NaN is n/a."""
+        runs = [self.comparison.metrics_of(record) for arm in self.arms for record in self.records_of(arm)]
+        return pd.DataFrame(runs, dtype=float).groupby(np.arange(len(runs)) // self.seeds).mean()
 
     def metric(self, name: str) -> np.ndarray:
         """(arms, splits)"""
         return self.metrics[name].to_numpy().reshape(len(self.arms), -1)
 
-    def predictions(self, arm: Arm, split: int) -> pyarrow.Table:
+    def predictions(self, run_id: str) -> pyarrow.Table:
         return pyarrow.csv.read_csv(
-            run_folder(self.folder, arm.runs[split]) / PREDICTIONS_FILE,
+            run_folder(self.folder, run_id) / PREDICTIONS_FILE,
             pyarrow.csv.ReadOptions(use_threads=False),
             pyarrow.csv.ParseOptions(newlines_in_values=True),
         )
+
+    def once(self, key: tuple[str, ...], compute: Callable[[], Any]) -> Any:
+        if key not in self._computed:
+            self._computed[key] = compute()
+        return self._computed[key]
+
+    def rows_in(self, partition: str, splits: Iterable[int]) -> np.ndarray:
+        """The rows that these splits hold out, split by split."""
+        held_out = self.once(("held out", partition), lambda: list(map(np.flatnonzero, self.held_out(partition))))
+        return np.concatenate([held_out[self.splits.index(split)] for split in splits])
+
+    @property
+    def _scored_together(self) -> list[list[int]]:
+        return [self.splits] if self.pooled else [[split] for split in self.splits]
+
+    def _cell_of_rows(self, partition: str) -> tuple[np.ndarray, np.ndarray]:
+        """The cells as numbers, and the place among them of each held-out row."""
+
+        def numbered() -> Any:
+            places, rows = self.held_out(partition).nonzero()
+            return np.unique(places * len(self.rows) + self.groups[rows], return_inverse=True)
+
+        return self.once(("numbers", partition), numbered)
+
+    def cells(self, partition: str) -> Cells:
+        def made() -> Cells:
+            numbers, places = self._cell_of_rows(partition)
+            weights = np.concatenate([self.row_weights(self.rows_in(partition, own)) for own in self._scored_together])
+            held_out, trained = self._group_counts(partition)
+            split, group = np.divmod(numbers, len(self.rows))
+            return Cells(split, group, np.bincount(places, weights), self.pooled, held_out / trained)
+
+        return self.once(("cells", partition), made)
+
+    def terms(self, partition: str, arm: Arm) -> np.ndarray:
+        """(2, seeds, cells): what each cell adds to the metric, and to the Brier score. Subtracting pairs two arms."""
+
+        def of_seed(seed: int) -> list[np.ndarray]:
+            runs = ({split: arm.ids(split)[seed] for split in splits} for splits in self._scored_together)
+            by_row = np.hstack([self.row_terms(partition, own) for own in runs])
+            return [np.bincount(self._cell_of_rows(partition)[1], own) for own in by_row]
+
+        return self.once(("terms", partition, arm.name), lambda: np.stack(list(map(of_seed, range(self.seeds))), 1))
 
     def held_out(self, partition: str) -> np.ndarray:
         """(splits, rows): whether each row is in the partition."""
@@ -101,19 +163,23 @@ class Results(ABC):
         """
         if self.pooled:
             distinct, places = np.unique(choices, axis=0, return_inverse=True)
-            return self.resampled(partition, [[self.arms[arm] for arm in row] for row in distinct])[places]
+            taken = [[self.arms[arm] for arm in row] for row in distinct]
+            return np.mean([self.resampled(partition, taken, seed) for seed in range(self.seeds)], axis=0)[places]
         return self.metric(f"{partition}_{self.comparison.metric}")[np.array(choices), np.arange(len(self.splits))]
 
     def estimator(self, partition: str) -> Callable[[np.ndarray], Estimate]:
-        held_out = self.held_out(partition)
         if self.pooled:
-            groups = len(np.unique(self.groups[held_out.any(axis=0)]))
-            return lambda row: over_resamples(row, groups)
-        tested, trained = (
+            return lambda row: over_resamples(row, self.cells(partition).groups)
+        counts = self._group_counts(partition)
+        return lambda row: over_splits(row, *counts)
+
+    def _group_counts(self, partition: str) -> tuple[float, float]:
+        """Those that a split holds out, and those that it trains on."""
+        held_out, trained = (
             float(np.mean([len(np.unique(self.groups[mask])) for mask in masks]))
-            for masks in (held_out, self._assignments == TRAIN)
+            for masks in (self.held_out(partition), self._assignments == TRAIN)
         )
-        return lambda row: over_splits(row, tested, trained)
+        return held_out, trained
 
 
 def by_arm(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ def search_figures(history: History) -> Iterator[Drawn]:
     finished = [trial for trial in history.trials if trial.status == "finished"]
     if not finished:
         return
-    caption = "Each trial's mean over its folds, and the best so far. A pruned trial shows its last score."
+    caption = "Each trial's mean over its folds, and the best so far. A pruned trial shows its partial score."
     yield "search_history", caption, _history(history, finished)
     if history.importances:
         caption = "How much each setting matters for a good score, by Optuna's estimate. Few trials make it rough."
@@ -39,7 +39,14 @@ def _history(history: History, finished: list[Trial]) -> Figure:
     for status, marker, colour in (("finished", "o", INK), ("pruned", "x", "grey")):
         if points := [(trial.number, trial.values[0]) for trial in history.trials if trial.status == status]:
             numbers, scores = np.transpose(points)
-            axes.scatter(numbers, scores, marker=marker, color=colour, s=18, label=status)
+            axes.scatter(
+                numbers,
+                scores,
+                marker=marker,
+                color=colour,
+                s=18,
+                label="pruned (partial score)" if status == "pruned" else status,
+            )
     numbers, scores = np.transpose(sorted((trial.number, trial.values[0]) for trial in finished))
     last = max(trial.number for trial in history.trials)
     best = np.maximum.accumulate([*scores, scores[-1]])

@@ -19,15 +19,15 @@ PRECISION_RESAMPLES = 500  # each takes a pass through all detections
 class Estimate:
     value: float
     error: float  # standard error; NaN where a single group allows none
-    freedom: int
+    freedom: float
 
-    def _quantile(self, share: float) -> float:
+    def quantile(self, share: float) -> float:
         return float(special.stdtrit(self.freedom, share))
 
-    def interval(self, lowest: float = 0) -> tuple[float, float]:
-        """The 95% interval, kept within `lowest` to 1."""
-        reach = self._quantile(1 - ALPHA / 2) * self.error
-        low, high = np.clip([self.value - reach, self.value + reach], lowest, 1)
+    def interval(self, lowest: float = 0, highest: float = 1) -> tuple[float, float]:
+        """The 95% interval, kept within these bounds."""
+        reach = self.quantile(1 - ALPHA / 2) * self.error
+        low, high = np.clip([self.value - reach, self.value + reach], lowest, highest)
         return float(low), float(high)
 
     def p_value(self) -> float:
@@ -36,13 +36,13 @@ class Estimate:
 
     def detectable(self, comparisons: int) -> float:
         """The smallest true difference that this many comparisons would find four times in five."""
-        return (self._quantile(1 - ALPHA / 2 / comparisons) + self._quantile(POWER)) * self.error
+        return (self.quantile(1 - ALPHA / 2 / comparisons) + self.quantile(POWER)) * self.error
 
 
 def over_splits(scores: np.ndarray, held_out_groups: float, training_groups: float) -> Estimate:
     """The mean of repeated splits, with the variance of Nadeau and Bengio (2003)."""
     variance = scores.var(ddof=1) * (1 / len(scores) + held_out_groups / training_groups)
-    return Estimate(float(scores.mean()), _not_zero(np.sqrt(variance), held_out_groups), len(scores) - 1)
+    return Estimate(float(scores.mean()), not_zero(np.sqrt(variance), held_out_groups), len(scores) - 1)
 
 
 def over_resamples(scores: np.ndarray, groups: int) -> Estimate:
@@ -50,10 +50,10 @@ def over_resamples(scores: np.ndarray, groups: int) -> Estimate:
     if groups < 2:
         return Estimate(float(scores[0]), np.nan, 1)
     error = scores[1:].std(ddof=1) * np.sqrt(groups / (groups - 1))
-    return Estimate(float(scores[0]), _not_zero(error, groups), groups - 1)
+    return Estimate(float(scores[0]), not_zero(error, groups), groups - 1)
 
 
-def _not_zero(error: float, groups: float) -> float:
+def not_zero(error: float, groups: float) -> float:
     # Scores that never vary, as at 100%, do not prove that the next group would agree.
     return float(error) if error > 1e-9 else 1 / groups
 
@@ -101,6 +101,21 @@ def bootstrap_precisions(outcomes: pd.DataFrame, groups: np.ndarray, n_groups: i
             counts = weights[index, groups[own[:end]]]
             table[index, label] = precision_curve(hits[:end] * counts, misfires[:end] * counts, supports[index]).mean()
     return table
+
+
+def precision_influences(hits: np.ndarray, misfires: np.ndarray) -> np.ndarray:
+    """The derivative of one class's average precision by the weight of each outcome: the infinitesimal jackknife.
+
+    Outcomes come by falling score. One that is neither a hit nor a misfire is a missed particle.
+    """
+    support, called = (~misfires).sum(), np.cumsum(hits | misfires).clip(1)
+    precisions = np.cumsum(hits) / called
+
+    def from_here_on(values: np.ndarray) -> np.ndarray:
+        return np.cumsum((hits * values)[::-1])[::-1]
+
+    on_later_hits = hits * from_here_on(1 / called) - (hits | misfires) * from_here_on(precisions / called)
+    return (hits * precisions + on_later_hits - ~misfires * (hits * precisions).sum() / support) / support
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A study's tables."""
 
+from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ import pandas as pd
 
 from urine_lab.reports.html import readable
 from urine_lab.reports.results import Results
-from urine_lab.reports.summary import Summary
+from urine_lab.reports.sentences import settling, signed
+from urine_lab.reports.summary import MOST_SHOWN, Summary
 from urine_lab.runs.records import Comparison, History, Record, Study, read_record, run_folder
 
 BEST_TRIALS = 10
@@ -26,8 +28,8 @@ def runs_table(study: Study, records: dict[str, Record], history: History | None
         return ended | swept | comparison.metrics_of(record) | comparison.marks() | details
 
     rows = [
-        row(comparison, arm.name, arm.values, split, records[run_id])
-        for comparison, arm, split, run_id, _ in study.entries()
+        row(comparison, arm.name, arm.values | ({} if seed is None else {"seed": seed}), split, records[run_id])
+        for comparison, arm, split, run_id, _, seed in study.entries()
         if run_id in records
     ]
     for trial in history.trials if history else []:
@@ -38,11 +40,14 @@ def runs_table(study: Study, records: dict[str, Record], history: History | None
 
 
 def trials_table(history: History) -> pd.DataFrame:
-    """A pruned trial has its last score."""
-    front = {trial.number for trial in history.front}
+    """A pruned trial's last score has a column of its own, since it comes from less training or fewer folds."""
+    front, winner = {trial.number for trial in history.front}, history.winner
     rows = [
-        {"trial": trial.number, "status": trial.status}
-        | dict(zip_longest(history.objectives, trial.values, fillvalue=np.nan))
+        {"trial": trial.number, "status": trial.status, "winner": trial is winner}
+        | dict(zip_longest(history.objectives, trial.values if trial.status == "finished" else (), fillvalue=np.nan))
+        | (dict.fromkeys(winner.metrics, np.nan) if winner else {})
+        | trial.metrics
+        | {"partial_score": trial.values[0] if trial.status == "pruned" else np.nan}
         | ({"pareto": trial.number in front} if len(history.objectives) > 1 else {})
         | {"folds": len(trial.runs), "seconds": round(trial.seconds, 2)}
         | {key: "null" if value is None else value for key, value in trial.params.items()}
@@ -57,10 +62,16 @@ def best_trials(history: History) -> pd.DataFrame:
     table, objective = trials_table(history), history.objectives[0]
     ranked = table[table["status"] == "finished"].sort_values(objective, ascending=False, kind="stable")
     best = ranked["pareto"] if "pareto" in ranked else np.arange(len(ranked)) < BEST_TRIALS
-    shown = ranked[best | (ranked["trial"] == 0)].drop(columns=["status", "folds", "error"])
+    shown = ranked[best | (ranked["trial"] == 0)]
+    marks = [
+        ", ".join(mark for mark, holds in (("default", number == 0), ("winner", won)) if holds)
+        for number, won in shown[["trial", "winner"]].to_numpy()
+    ]
+    shown = shown.drop(columns=["status", "winner", "partial_score", "folds", "error"])
     cells = shown.astype(object).map(lambda value: f"{value:.3g}" if isinstance(value, float) else str(value))
-    cells = cells.assign(trial=cells["trial"].replace("0", "0 (default)"), **readable(shown[[objective]]))
-    return cells.rename(columns=lambda name: name.removeprefix("aug.operations."))
+    names = [f"{number} ({mark})" if mark else number for number, mark in zip(cells["trial"], marks, strict=True)]
+    cells = cells.assign(trial=names, **readable(shown.filter(regex="^val_")))
+    return cells.rename(columns=lambda name: name.removeprefix("aug.operations.").removeprefix("model."))
 
 
 def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
@@ -72,9 +83,22 @@ def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
         "metrics": pd.DataFrame({"arm": summary.table["arm"], **means}),
         **results.tables(summary.shown_arms),
     }
-    if not results.comparison.winner and (grid := _grid(summary)) is not None:
+    more = {"effects": summary.effects, "learning_curve": summary.learning_curve, "candidates": candidates(summary)}
+    tables |= {name: table for name, table in more.items() if len(table)}
+    if not (results.comparison.winner or results.arms[0].screen) and (grid := _grid(summary)) is not None:
         tables["grid"] = grid
     return tables
+
+
+def candidates(summary: Summary) -> pd.DataFrame:
+    """What each run of model=auto has tried."""
+    results = summary.results
+    return pd.DataFrame(
+        {"arm": arm.name, "split": split, **tried}
+        for arm in summary.shown_arms
+        for split in results.splits
+        for tried in results.record(arm, split).candidates
+    )
 
 
 def factors(results: Results) -> pd.DataFrame:
@@ -96,19 +120,37 @@ def _grid(summary: Summary) -> pd.DataFrame | None:
     return grid.rename_axis(columns=None).reset_index()
 
 
-def readable_arms(table: pd.DataFrame) -> pd.DataFrame:
-    def span(low: float, high: float, form: str) -> str:
-        return "n/a" if np.isnan(low) else f"{low:{form}} to {high:{form}}"
+def _span(low: float, high: float, spell: Callable[[float], str] = signed) -> str:
+    return "n/a" if np.isnan(low) else f"{spell(low)} to {spell(high)}"
 
+
+def _verdict(row: Any) -> dict[str, str]:
+    p_holm = "n/a" if np.isnan(p := row["p_holm"]) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return {"p (Holm)": p_holm, "verdict": row["verdict"] + (" (Brier)" if row["evidence"] == "brier" else "")}
+
+
+def readable_arms(table: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for row in table.to_dict("records"):
         cells = {"arm": row["arm"], "val": f"{row['val']:.3f}", "test": f"{row['test']:.3f}"}
-        cells["95% interval"] = span(row["low"], row["high"], ".3f")
+        cells["95% CI"] = _span(row["low"], row["high"], "{:.3f}".format)
         if not np.isnan(row["difference"]):
             if table["against"].nunique() > 1:
                 cells["against"] = row["against"]
-            cells["difference"] = f"{row['difference']:+.3f}"
-            cells["its interval"] = span(row["difference_low"], row["difference_high"], "+.3f")
-            cells["p (Holm)"] = "n/a" if np.isnan(row["p_holm"]) else f"{row['p_holm']:.3f}"
+            cells["difference"] = signed(row["difference"])
+            cells["95% CI of it"] = _span(row["difference_low"], row["difference_high"])
+            cells |= _verdict(row)
         rows.append(cells)
     return pd.DataFrame(rows).fillna("")
+
+
+def readable_effects(effects: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        {"operation": row["operation"]}
+        | ({"baseline": row["baseline"]} if effects["baseline"].nunique() > 1 else {})
+        | {"effect": signed(row["effect"]), "95% CI": _span(row["low"], row["high"]), "Brier": signed(row["brier"])}
+        | _verdict(row)
+        | {"to settle it": settling(row).lower() if pd.notna(row["needed"]) else ""}
+        for _, row in effects.sort_values("effect", ascending=False, kind="stable").head(MOST_SHOWN).iterrows()
+    ]
+    return pd.DataFrame(rows)

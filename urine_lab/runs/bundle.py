@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 AT_ONCE = 32
 MOST_ZOOM = 8
-_TASKS = ("classifier", "detector", "hybrid")
+_TASKS = ("classifier", "detector", "hybrid", "auto")
 _FILES = (MANIFEST_FILE, *mlflow_model.FILES, "weights.safetensors", "fitted.skops", "geometry.json")
 
 
@@ -89,7 +89,7 @@ def holds_run(folder: Path, run_id: str) -> bool:
     """Whether a whole bundle of this run is there."""
     try:
         manifest = Manifest.read(folder / MANIFEST_FILE)
-        for path in folder.glob("*.safetensors"):
+        for path in folder.rglob("*.safetensors"):
             with safe_open(path, "numpy"):
                 pass
     except (FileNotFoundError, SafetensorError, DamagedError):

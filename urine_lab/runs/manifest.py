@@ -61,7 +61,7 @@ class Manifest(Stored):
 
 def own_code_of(settings: dict[str, Any]) -> dict[str, str]:
     """Of the parts that make predictions. A loss or an optimiser only trains."""
-    parts = {key: value for key, value in settings.items() if key in (TARGET, "network", "blocks")}
+    parts = {key: value for key, value in settings.items() if key in (TARGET, "network", "blocks", "candidates")}
     return {top: code for top, code in code_of_targets(targets_in(parts)).items() if top != OURS}
 
 

@@ -63,6 +63,7 @@ class Record(Stored):
     trusted_score: float | None = None  # from which a detector's boxes are mostly right
     confusion: list[list[int]] = []  # a detector's on the test photos, with the background last
     predictions_bytes: int | None = None
+    candidates: list[dict[str, Any]] = []  # that model=auto has tried, each with its scores and whether it is `kept`
 
 
 class Arm(BaseModel):
@@ -71,6 +72,26 @@ class Arm(BaseModel):
     reference: str  # the arm that it is compared with
     config: dict[str, Any]
     runs: dict[int, str]  # the run's id for each split
+    replicates: dict[int, dict[int, str]] = {}  # the same for each further seed
+    training_groups: float | None = None  # on average over the splits
+    screen: str | None = None  # the baseline of the screen that it belongs to
+    crossed: dict[str, Any] = {}  # the swept settings that all arms of that screen share
+    levels: dict[str, bool] = {}  # which of that screen's factors it uses
+    # What that screen recommends: from all validation data, or in each split from that split's alone
+    role: Literal["recommended", "by_split"] | None = None
+    split_configs: dict[int, dict[str, Any]] = {}  # in place of `config`, where each split has its own
+
+    @property
+    def train_share(self) -> float:
+        return self.config.get("split", {}).get("train_share", 1)
+
+    def ids(self, split: int) -> list[str]:
+        """Of its runs on this split, seed by seed."""
+        return [runs[split] for runs in (self.runs, *self.replicates.values())]
+
+    @property
+    def all_ids(self) -> list[str]:
+        return [run_id for split in self.runs for run_id in self.ids(split)]
 
 
 class Comparison(BaseModel):
@@ -122,6 +143,13 @@ class Entry(NamedTuple):
     split: int
     run_id: str
     name: str
+    seed: int | None  # None where the arm has only one
+
+    @property
+    def config(self) -> dict[str, Any]:
+        config = self.arm.split_configs.get(self.split, self.arm.config)
+        seed = {} if self.seed is None else {"seed": self.seed}
+        return config | {"split": config["split"] | {"index": self.split}} | seed
 
 
 class Study(Stored):
@@ -138,9 +166,12 @@ class Study(Stored):
     def entries(self) -> Iterator[Entry]:
         for comparison in self.comparisons:
             for arm in comparison.arms:
-                for split, run_id in arm.runs.items():
-                    name = ", ".join(filter(None, [comparison.title, arm.name, f"split {split}"]))
-                    yield Entry(comparison, arm, split, run_id, name)
+                seeds = [arm.config["seed"], *arm.replicates] if arm.replicates else [None]
+                for split in arm.runs:
+                    for seed, run_id in zip(seeds, arm.ids(split), strict=True):
+                        place = f"split {split}" if seed is None else f"split {split}, seed {seed}"
+                        name = ", ".join(filter(None, [comparison.title, arm.name, place]))
+                        yield Entry(comparison, arm, split, run_id, name, seed)
 
     def file_name(self, number: int, name: str) -> str:
         """The name of a comparison's file. They count from 1, and a lone one needs no number."""
@@ -156,6 +187,7 @@ class Trial(BaseModel):
     started: float
     seconds: float = 0
     runs: list[str] = []  # for each fold that it began
+    metrics: dict[str, float] = {}  # of a finished trial: the study's own metric
     error: str = ""
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from urine_lab.core.code import OURS, code_of, code_of_targets, commit
-from urine_lab.core.errors import PrunedError, UserError
+from urine_lab.core.errors import UserError
 from urine_lab.core.parts import place_in_own_code, targets_in
 from urine_lab.core.storage import array_digest, digest, write_text
 from urine_lab.core.tables import write_csv
@@ -96,10 +96,10 @@ def execute(
         fields = run.calibration or _score(run, fitted, folder)
         if bundle_folder:
             save_bundle(bundle_folder, _manifest(run, fields), fitted, trained_ids(run.job))
-        learnt = {"curves": getattr(fitted, "curves", {}), "kept_share": getattr(fitted, "kept_share", 1)}
+        learnt = {
+            name: getattr(fitted, name) for name in ("curves", "kept_share", "candidates") if hasattr(fitted, name)
+        }
         record = _write(run, folder, started, "finished", environment=_about(device), **learnt, **fields)
-    except PrunedError:
-        record = _write(run, folder, started, "pruned")
     except Exception as error:
         cause = explain(error)
         write_text(folder / "traceback.txt", traceback.format_exc())

@@ -32,7 +32,7 @@ def what_changed(earlier: Study, folder: Path, runs: Mapping[str, Run]) -> str:
     ours = f"Urine Lab ({version} then, {__version__} now)" if version != __version__ else "Urine Lab"
     names = some(ours if name == OURS else name for name in changed)
     ids = {record.id for record in edited}
-    arms = [arm.name for part in earlier.comparisons for arm in part.arms if not ids.isdisjoint(arm.runs.values())]
+    arms = [arm.name for part in earlier.comparisons for arm in part.arms if not ids.isdisjoint(arm.all_ids)]
     return (
         f"The code of {names} has changed since these results, so {counted(len(edited), 'finished run')} will be "
         f"trained again ({some(arms, 12)})."

@@ -16,10 +16,10 @@ from urine_lab.tasks.training import Training
 
 
 class Augmentation(Policy):
-    arms: Literal["exclude_one", "only_one"] | None
+    arms: Literal["exclude_one", "only_one", "screen"] | None
 
     def policies(self, name: str) -> dict[str, Policy]:
-        """The arms that these settings stand for, the baseline first."""
+        """The arms that these settings stand for, the baseline first. A screen's are made by `Screen`."""
         if self.arms == "exclude_one":
             uses = {"all": self.use} | {f"without_{op}": tuple(o for o in self.use if o != op) for op in self.use}
         elif self.arms == "only_one":
@@ -32,6 +32,7 @@ class Augmentation(Policy):
 
 class Splitting(Scheme):
     index: NonNegativeInt | None
+    train_share: float = Field(1, gt=0, le=1)
 
 
 class Tracking(Settings):
@@ -43,6 +44,8 @@ class Search(Settings):
     n_trials: PositiveInt
     max_time: Seconds | None
     folds: int = Field(ge=2)
+    objective: str | None = Field(None, pattern="^val_")
+    short_run: float | None = Field(None, gt=0, lt=1)
     second_objective: Literal["ms_per_image"] | None
     sampler: dict[str, Any]
     pruner: dict[str, Any] | None

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from urine_lab.core.storage import array_digest, digest
 from urine_lab.data.loading import load_table
 from urine_lab.data.locate import MANIFESTS
 from urine_lab.data.samples import Samples
-from urine_lab.data.splits import Split
+from urine_lab.data.splits import Split, with_less_training
 from urine_lab.data.table import CORNERS
 from urine_lab.study.config import Config
 
@@ -24,6 +25,10 @@ class Data:
     assignments: np.ndarray  # (splits, rows)
     tuned: np.ndarray  # for each row, whether a search chose the settings on its group
     test_bed: str  # the same for data that scores the same objects in the same splits
+
+    @cached_property
+    def group_numbers(self) -> np.ndarray:
+        return pd.factorize(self.samples.rows["group"])[0]
 
     def split(self, index: int) -> Split:
         if index >= len(self.assignments):
@@ -47,6 +52,10 @@ class DataSets:
         if key not in self._divided:
             self._divided[key] = _divide(self._samples[kind], config)
         return self._divided[key]
+
+    def suited(self, config: Config) -> Config:
+        """With values in place of the model's settings that follow from the data."""
+        return config.model_copy(update={"model": config.model.suited_to(self.of(config).samples)})
 
 
 def _seen_by_searches(rows: pd.DataFrame, config: Config) -> pd.Series:
@@ -72,4 +81,7 @@ def _divide(samples: Samples, config: Config) -> Data:
         samples = replace(samples, rows=rows.assign(partition=np.where(tuned, "train", "test")))
     assignments = samples.divide(config.split)
     objects = [samples.particles[column].tolist() for column in ("digest", *CORNERS, "group", "scored")]
-    return Data(samples, assignments, tuned, digest(samples.unit, objects, array_digest(assignments)))
+    test_bed = digest(samples.unit, objects, array_digest(assignments))
+    if (share := config.split.train_share) < 1:
+        assignments = with_less_training(assignments, samples.rows, samples.particles, share, config.split.seed)
+    return Data(samples, assignments, tuned, test_bed)

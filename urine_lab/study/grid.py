@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from urine_lab.core.errors import UserError
 from urine_lab.study.config import Config, parse_config
@@ -23,6 +23,17 @@ class Variant:
     swept: dict[str, Any]
     splits: tuple[int, ...] | None  # None: all of them
     name: str | None = None  # of its arm; None: after what is swept
+    # Of an arm of a screen, as in `Arm`
+    label: str | None = None  # in place of the augmentation's name
+    crossed: dict[str, Any] | None = None  # the swept options that are not its factors
+    levels: dict[str, bool] = field(default_factory=dict)
+    role: Literal["recommended", "by_split"] | None = None
+    by_split: dict[int, Config] = field(default_factory=dict)
+
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The swept values that its arm and its section of the report are named after."""
+        return self.swept if self.crossed is None else self.crossed
 
 
 def variant_of(composed: Composed, swept: dict[str, Any], splits: tuple[int, ...] | None = None) -> Variant:

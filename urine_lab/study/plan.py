@@ -8,19 +8,16 @@ from typing import Any
 import numpy as np
 
 from urine_lab.augment.draws import seed_for
-from urine_lab.augment.policy import Policy
-from urine_lab.core.errors import UserError
 from urine_lab.core.storage import digest
 from urine_lab.data.prevalence import read_prevalence
-from urine_lab.data.splits import TEST, Scheme, Split, leaking_groups, scarce_classes
+from urine_lab.data.splits import TEST, Scheme, leaking_groups, scarce_classes
 from urine_lab.runs.records import Arm, Comparison, Study
 from urine_lab.runs.runner import Run
+from urine_lab.study.arms import Member, arms_of, factors_of, spell
 from urine_lab.study.checks import refuse_equivalent_pools, refuse_idle_options, refuse_sweeping_shared_settings
 from urine_lab.study.config import Config
 from urine_lab.study.datasets import Data, DataSets
 from urine_lab.study.grid import Variant, varying
-from urine_lab.study.overrides import assignment
-from urine_lab.tasks.base import Job, Task
 from urine_lab.tasks.training import Training
 
 
@@ -56,10 +53,11 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: 
     refuse_sweeping_shared_settings(variants)
     data_sets = data_sets or DataSets(first.home)
 
-    comparable: dict[str, list[tuple[Variant, Data]]] = defaultdict(list)
-    for variant in variants:
-        source = variant.config.dataset
-        data = data_sets.of(variant.config)
+    comparable: dict[str, list[Member]] = defaultdict(list)
+    # A learning curve's baseline is the arm with the most training data.
+    for variant in sorted(variants, key=lambda variant: -variant.config.split.train_share):
+        source, data = variant.config.dataset, data_sets.of(variant.config)
+        variant = replace(variant, config=data_sets.suited(variant.config))
         comparable[digest(data.test_bed, variant.splits, source.metric, source.prevalence)].append((variant, data))
 
     refuse_idle_options([(variant, data.samples) for members in comparable.values() for variant, data in members])
@@ -68,13 +66,19 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: 
     comparisons = [_comparison(members, variants, runs) for members in comparable.values()]
     # Split by split, so that an unfinished study already has paired results.
     order = sorted(
-        ((split, run_id) for part in comparisons for arm in part.arms for split, run_id in arm.runs.items()),
+        (
+            (split, run_id)
+            for part in comparisons
+            for arm in part.arms
+            for split in arm.runs
+            for run_id in arm.ids(split)
+        ),
         key=lambda entry: entry[0],
     )
     content = [
         (
             part.model_dump(exclude={"arms", "root", "notes"}, exclude_defaults=True),
-            [(arm.name, arm.runs) for arm in part.arms],
+            [(arm.name, arm.runs, *arm.replicates.values()) for arm in part.arms if not arm.role],
         )
         for part in comparisons
     ]
@@ -82,10 +86,6 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: 
     study = Study(id=digest(content, sweep), name=name, command=command, comparisons=comparisons)
     each_data = [members[0][1] for members in comparable.values()]
     return Plan(study, first, each_data, {run_id: runs[run_id] for _, run_id in order}, sweep)
-
-
-def _spell(values: dict[str, Any], keys: list[str]) -> list[str]:
-    return [assignment(key, values[key]) for key in keys if key in values]
 
 
 def _dataset_name(variant: Variant) -> str:
@@ -109,49 +109,24 @@ def _default_name(variants: list[Variant]) -> str:
     return "-".join(distinct)[:100].lstrip("._").replace("/", "-")
 
 
-def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], runs: dict[str, Run]) -> Comparison:
+def _comparison(members: list[Member], everything: list[Variant], runs: dict[str, Run]) -> Comparison:
     """Describe arms that share a test bed, and add their runs to `runs`."""
     first, data = members[0]
-    factors = [key for key in varying([variant.swept for variant, _ in members]) if key not in ("aug", "aug.use")]
-    policies = [variant.config.aug.policies(variant.choices["aug"]) for variant, _ in members]
-    name_the_aug = not factors or len({name for arms in policies for name in arms}) > 1
-
-    arms: dict[str, Arm] = {}
-    first_with: dict[tuple[str, ...], str] = {}
-    for (variant, own_data), variant_policies in zip(members, policies, strict=True):
-        settings = _spell(variant.swept, factors)
-        names = [variant.name or ", ".join([aug] * name_the_aug + settings) for aug in variant_policies]
-        # An augmentation is judged against the baseline of its own pool size, model and so on.
-        baselines = [names[0], first_with.setdefault(tuple(settings), names[0]), next(iter(arms), names[0])]
-        for name, (aug, policy) in zip(names, variant_policies.items(), strict=True):
-            planned = _runs(variant, own_data, policy)
-            runs |= {run.id: run for run in planned.values()}
-            reference = next((baseline for baseline in baselines if baseline != name), name)
-            # A server's address may hold a password.
-            config = variant.config.model_dump(
-                mode="json", exclude={"sweep", "search", "tuned_on", "tracking", "reuse"}
-            )
-            config["aug"] = policy.model_dump(mode="json") | {"arms": None}
-            ids = {split: run.id for split, run in planned.items()}
-            values = variant.swept | {"aug": aug}
-            arm = Arm(name=name, values=values, reference=reference, config=config, runs=ids)
-            if arms.setdefault(name, arm).runs != ids:
-                raise UserError(f"Two different arms would both be called '{name}'. Give each aug.use its own study.")
+    arms = arms_of(members, runs)
     if not first.config.trainer.max_time:
-        refuse_equivalent_pools([runs[next(iter(arm.runs.values()))] for arm in arms.values()])
+        refuse_equivalent_pools([runs[next(iter(arm.runs.values()))] for arm in arms])
 
     source, scheme, samples = first.config.dataset, first.config.split, data.samples
-    used = data.assignments[sorted(next(iter(arms.values())).runs)]
+    used = data.assignments[sorted(arms[0].runs)]
     level, leak = _leak(replace(data, tuned=_tuned_by_any(members)), scheme, used)
     of_particles = used[:, samples.particle_rows]
-    titled_by = [
-        key for key in varying([variant.swept for variant in everything]) if key not in [*factors, "aug", "aug.use"]
-    ]
+    of_arms = [*factors_of(members), "aug", "aug.use", "seed"]
+    titled_by = [key for key in varying([variant.naming for variant in everything]) if key not in of_arms]
     notes = [*samples.notes, *scarce_classes(samples.particles, of_particles)]
     given = None if "prevalence" in samples.idle_options else source.prevalence
     prevalence = read_prevalence(given, samples.scored_classes, notes)
     return Comparison(
-        title=", ".join(_spell(first.swept, titled_by)),
+        title=", ".join(spell(first.naming, titled_by)),
         dataset=_dataset_name(first),
         root=str(samples.root),
         data_digest=samples.digest,
@@ -165,12 +140,12 @@ def _comparison(members: list[tuple[Variant, Data]], everything: list[Variant], 
         metric=first.config.model.metric(source),
         classes=samples.scored_classes,
         prevalence=prevalence,
-        arms=list(arms.values()),
+        arms=arms,
         unit=samples.unit,
     )
 
 
-def _tuned_by_any(members: list[tuple[Variant, Data]]) -> np.ndarray:
+def _tuned_by_any(members: list[Member]) -> np.ndarray:
     return np.any([data.tuned for _, data in members], axis=0)
 
 
@@ -183,26 +158,3 @@ def _leak(data: Data, scheme: Scheme, used: np.ndarray) -> tuple[str, str | None
     if seen := rows["group"][data.tuned & (used == TEST).any(axis=0)].nunique():
         return data.samples.level, f"a search chose these settings on {seen} of the test groups (see split=held_out)"
     return data.samples.level, None
-
-
-def _runs(variant: Variant, data: Data, policy: Policy) -> dict[int, Run]:
-    indices = variant.splits or range(len(data.assignments))
-    return {index: run_of(variant.config, data, policy, data.split(index), f"split {index}") for index in indices}
-
-
-def run_of(config: Config, data: Data, policy: Policy, split: Split, split_name: str) -> Run:
-    task: Task = config.model
-    task.check(policy, config.trainer)
-    job = Job(
-        data=data.samples,
-        train=split.train,
-        val=split.val,
-        policy=policy,
-        budget=task.budget(policy, config.trainer, data.samples, split.train),
-        seed=config.seed,
-        split_seed=seed_for(config.seed, split_name),
-        cache=config.home / ".cache",
-        callbacks={name: part for name, part in config.callbacks.items() if part},
-        trainer_options=config.trainer.lightning_options,
-    )
-    return Run(task, job, split.test, config.dataset.synthetic)

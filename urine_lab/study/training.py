@@ -16,37 +16,61 @@ from urine_lab.core.terminal import say
 from urine_lab.execution.messages import Work
 from urine_lab.metrics.calibration import TRUSTED
 from urine_lab.reports.build import Report
+from urine_lab.reports.effects import Recommendation, recommendations
 from urine_lab.reports.summary import Summary
 from urine_lab.runs.bundle import holds_run
-from urine_lab.runs.records import Record, read_records, run_folder
+from urine_lab.runs.records import STUDY_FILE, Record, read_records, run_folder
 from urine_lab.runs.validated import pooled
 from urine_lab.study.datasets import DataSets
 from urine_lab.study.folder import reuse_finished_runs, was_copied
 from urine_lab.study.grid import Variant
 from urine_lab.study.plan import Plan, make_plan
 from urine_lab.study.progress import Streak, Tally
+from urine_lab.study.screen import in_design, screen_key
 from urine_lab.study.session import Launcher, Session, local_slots, open_session, refuse_timing_here
-from urine_lab.study.time_budget import fit_into_time
+from urine_lab.study.time_budget import fit_into_time, seconds_for
 from urine_lab.tracking.items import RunItems, arm_item
 from urine_lab.tracking.mirror import Conclusion
 
 
 def run_study(variants: list[Variant], command: str, launcher: Launcher, *, sweep: bool) -> Path:
     """Returns the study's folder."""
-    planned = partial(make_plan, command=command, sweep=sweep, data_sets=DataSets(variants[0].config.home))
-    plan = planned(variants)
-    if any(variant.config.trainer.max_time for variant in variants):
+    data_sets = DataSets(variants[0].config.home)
+
+    def planned(recommended: dict[str, Recommendation] | None = None) -> Plan:
+        return make_plan(in_design(variants, recommended), command, sweep=sweep, data_sets=data_sets)
+
+    plan = planned()
+    if any(map(seconds_for, variants)):
         refuse_timing_here(launcher)
-        plan = planned(fit_into_time(variants, plan, local_slots(plan, len(plan.runs))[0]))
+        variants = fit_into_time(variants, plan, local_slots(plan, len(plan.runs))[0], data_sets)
+        plan = planned()
     print_plan(plan)
     with open_session(plan, launcher, len(plan.runs)) as session:
-        complete(plan, session)
+        report = train_missing(plan, session)
+        if len(report.records) == len(plan.runs) and (recommended := _recommended(report)):
+            say("Training the combination that validation recommends, and each split's own, which gives its score.")
+            plan = planned(recommended)
+            plan.study.write(plan.folder / STUDY_FILE)
+            report = train_missing(plan, session, report.records)
+        conclude(plan, session, report)
     return plan.folder
 
 
-def complete(plan: Plan, session: Session) -> None:
-    """Raises UserError at the end if any run failed."""
+def _recommended(report: Report) -> dict[str, Recommendation]:
+    """What each finished screen recommends."""
+    found = {}
+    for results in (summary.results for summary in report.summaries if summary):
+        arms = {arm.name: arm for arm in results.arms}
+        for baseline, own in recommendations(results).items() if results.splits == results.comparison.splits else ():
+            found[screen_key(arms[baseline].crossed)] = own
+    return found
+
+
+def train_missing(plan: Plan, session: Session, known: dict[str, Record] | None = None) -> Report:
+    """`known` has the runs that this session has dealt with already."""
     pending, records = _pending(plan)
+    pending, records = [work for work in pending if work.run.id not in (known or ())], records | (known or {})
     say(f"{counted(len(plan.runs), 'run')}, {len(pending)} to do; {session.capacity}.")
     session.prepare(work.run for work in pending)
     items = RunItems(plan.study, plan.folder)
@@ -55,9 +79,13 @@ def complete(plan: Plan, session: Session) -> None:
     for record in _train(plan, pending, session, items, len(records)):
         records[record.id] = record
         session.mirror.add(items.ended(record))
-    report = Report(plan.study, plan.folder, records)
-    failures = [record for record in records.values() if record.status == "failed"]
-    if plan.sweep and report.summaries[0] and len(records) == len(plan.runs):
+    return Report(plan.study, plan.folder, records)
+
+
+def conclude(plan: Plan, session: Session, report: Report) -> None:
+    """Save the model and publish the report. Raises UserError at the end if any run failed."""
+    failures = [record for record in report.records.values() if record.status == "failed"]
+    if plan.sweep and report.summaries[0] and len(report.records) == len(plan.runs):
         failures += _refit(plan, report.summaries[0], session)
     session.workers.stop()
     publish(report, session, failed=bool(failures))
@@ -95,7 +123,12 @@ def print_plan(plan: Plan) -> None:
         steps = sorted({budget.steps for budget in budgets if budget})
         each = f", {' to '.join(map(str, dict.fromkeys([steps[0], steps[-1]])))} steps each" if steps else ""
         arms = some((arm.name for arm in comparison.arms), 24)
-        say(f"  {counted(len(comparison.arms), 'arm')} x {counted(len(comparison.splits), 'split')}{each}: {arms}")
+        seeds = f" x {len(replicates) + 1} seeds" if (replicates := comparison.arms[0].replicates) else ""
+        size = f"{counted(len(comparison.arms), 'arm')} x {counted(len(comparison.splits), 'split')}{seeds}"
+        say(f"  {size}{each}: {arms}")
+        tasks = (plan.runs[arm.all_ids[0]].task for arm in comparison.arms)
+        for sentence in dict.fromkeys(sentence for task in tasks for sentence in task.adaptations()):
+            say(f"  {sentence}")
 
 
 def _pending(plan: Plan) -> tuple[list[Work], dict[str, Record]]:
@@ -144,7 +177,7 @@ def _train(plan: Plan, pending: list[Work], session: Session, items: RunItems, d
 
 def _refit(plan: Plan, summary: Summary, session: Session) -> list[Record]:
     """Save the study's model, unless it is there. Returns the record if that fails."""
-    records = [summary.results.record(summary.chosen, split) for split in summary.results.splits]
+    records = summary.results.records_of(summary.chosen)
     calibration: dict[str, Any] = {"temperature": statistics.median(record.temperature for record in records)}
     if records[0].thresholds:
         calibration = {
@@ -156,7 +189,7 @@ def _refit(plan: Plan, summary: Summary, session: Session) -> list[Record]:
     run = replace(plan.refit(summary.chosen, calibration, kept_share), arm=summary.chosen, validated=validated)
     if holds_run(plan.folder / "model", run.id):
         return []
-    say(f"Retraining '{summary.chosen.name}' on {len(run.job.train):,} {run.job.data.unit}s, for the saved model.")
+    say(f"Retraining the arm '{summary.chosen.name}' on {len(run.job.train):,} {run.job.data.unit}s, to save it.")
     session.prepare([run])
     work = Work(run, plan.folder / "refit", plan.folder / "model")
     ended = filter(None, session.workers.run(partial(next, iter([work]), None), all_cores=True))

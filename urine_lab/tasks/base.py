@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from urine_lab.data.samples import Samples, Unit
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 from urine_lab.tasks.crop_scoring import Scored, score_crops, time_crops
-from urine_lab.tasks.training import Precision, Training
+from urine_lab.tasks.training import Precision, Slot, Training
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback, LightningDataModule, LightningModule
@@ -77,7 +77,9 @@ class Graph:
 
 
 class Fitted(Protocol):
-    """It may also have `curves`, and the `kept_share` of its steps after which it had the weights that it kept."""
+    """It may also have `curves`, the `candidates` that it tried, and the `kept_share` of its steps
+    after which it had the weights that it kept.
+    """
 
     def score_rows(self, rows: np.ndarray) -> Any:
         """For rows of the job's data: uncalibrated scores (crops, trained classes), or a detector's `Detections`."""
@@ -94,6 +96,15 @@ class Task(Settings):
     target: str | None = Field(None, alias="_target_")  # the class, where it is a user's
     unit: ClassVar[Unit] = "crop"
     fits_on_gpu: ClassVar[bool] = True
+    pace_kind: ClassVar[str | None] = None  # tasks of one kind share their timings; None: it cannot be timed
+
+    def suited_to(self, data: Any) -> Self:
+        """With values for the settings that follow from the data."""
+        return self
+
+    def adaptations(self) -> list[str]:
+        """A sentence for each thing that `suited_to` or the time has decided."""
+        return []
 
     def identity(self, policy: Policy) -> dict[str, Any]:
         """The settings and weights that decide the result, without paths."""
@@ -109,6 +120,11 @@ class Task(Settings):
         """By which its arms are chosen and compared."""
         return source.metric
 
+    def objective(self, source: Source) -> str:
+        """What a search raises. Where there is one, it is smoother than the metric, which jumps with each error."""
+        smooth = {"accuracy": "brier_skill", "balanced_accuracy": "balanced_brier_skill"}
+        return smooth.get(self.metric(source), self.metric(source))
+
     def check(self, policy: Policy, training: Training) -> None:
         """Refuse settings of the trainer and the augmentation that this model would ignore."""
 
@@ -119,6 +135,21 @@ class Task(Settings):
     def budget(self, policy: Policy, training: Training, data: Any, train: np.ndarray) -> Budget | None:
         """The steps of gradient descent, for a model that takes any."""
         return None
+
+    def time_limit(self, training: Training) -> float | None:
+        """The seconds into which a run must be fitted."""
+        return training.max_time
+
+    def cost_identity(self, job: Job[Any]) -> dict[str, Any]:
+        """What may change its `pace`."""
+        return self.identity(job.policy)
+
+    def pace(self, job: Job[Any], tested: int, slot: Slot) -> Any:
+        """Timings of a run with this many test rows, as plain values for `within`."""
+
+    def within(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
+        """The settings that take no longer at any of these paces, and no longer name a time."""
+        raise UserError("trainer.max_time needs a model that is trained in steps. Leave it out.")
 
     def cache_key(self, job: Job[Any]) -> str:
         """The same for jobs that `prepare` does the same for."""

@@ -15,6 +15,7 @@ import pandas as pd
 from urine_lab.data.crops import WINDOW, Crops, particles_in
 from urine_lab.data.table import CORNERS
 from urine_lab.metrics import classification
+from urine_lab.metrics.brier import skill_scores
 from urine_lab.metrics.calibration import fit_temperature, probabilities
 
 TIMED_ROUNDS = 7
@@ -44,7 +45,8 @@ def score_crops(score_rows: Callable[[np.ndarray], Any], crops: Crops, partition
         truth = classes.get_indexer(pd.Index(rows["scored"]))
         # Rounded as the file will hold them, so that figures made from it agree with these.
         chances = probabilities(scores[name], temperature, crops.scored_as).round(8)
-        metrics |= {f"{name}_{metric}": value for metric, value in classification.overall(truth, chances).items()}
+        overall = classification.overall(truth, chances) | skill_scores(truth, chances)
+        metrics |= {f"{name}_{metric}": value for metric, value in overall.items()}
         by_class[name] = as_plain(classification.per_class(truth, chances), classes)
         described = rows[["image", *CORNERS, "group"]].assign(
             partition=name, label=rows["scored"], predicted=classes[chances.argmax(axis=1)]

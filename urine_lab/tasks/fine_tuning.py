@@ -6,7 +6,7 @@ import tempfile
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from urine_lab.augment.policy import Policy
+from urine_lab.core.errors import UserError
 from urine_lab.core.memory import keep_freed_memory
 from urine_lab.core.parts import Part
 from urine_lab.core.storage import digest
@@ -21,7 +22,7 @@ from urine_lab.core.terminal import say
 from urine_lab.models.backbones import Backbone
 from urine_lab.tasks.base import CHECKPOINT_FILE, Budget, Curves, Job, Task
 from urine_lab.tasks.optimisation import Optimisation
-from urine_lab.tasks.training import Training
+from urine_lab.tasks.training import Slot, Training
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback
@@ -42,6 +43,7 @@ class Trained(NamedTuple):
 
 
 class FineTuning(Task, Backbone, Optimisation):
+    pace_kind: ClassVar[str] = "steps"
     network: Part | None = None  # in place of the backbone
     frozen_stride: PositiveInt | None
     batch_size: int = Field(ge=2)
@@ -68,6 +70,18 @@ class FineTuning(Task, Backbone, Optimisation):
         free = {"lr", "head_lr_factor", "weight_decay", "warmup", "decay", "default_epochs", "min_steps"}
         settings = self.model_dump(mode="json", exclude=free | {"dropout", "label_smoothing", "weights"})
         return settings | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
+
+    def pace(self, job: Job[Any], tested: int, slot: Slot) -> tuple[float, float]:
+        from urine_lab.tasks.pace import time_steps
+
+        return time_steps(self, job, (self.validations + 1) * len(job.val) + tested, slot)
+
+    def within(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
+        steps = min(math.floor((seconds - besides) / step) for step, besides in paces)
+        if steps < 1:
+            least = max(step + besides for step, besides in paces) / seconds * (training.max_time or seconds)
+            raise UserError(f"trainer.max_time leaves no time to train: a run needs over {least:.0f} s here. Raise it.")
+        return self, training.limited_to(steps)
 
     def cache_key(self, job: Job[Any]) -> str:
         return digest(self.cost_identity(job), self.weights, job.data.digest)

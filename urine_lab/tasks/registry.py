@@ -5,12 +5,13 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, SerializeAsAny
 
 from urine_lab.core.parts import TARGET, is_part, locate
+from urine_lab.tasks.auto.settings import Auto
 from urine_lab.tasks.base import Task
 from urine_lab.tasks.classifier.settings import Classifier
 from urine_lab.tasks.detector.settings import Detector
 from urine_lab.tasks.hybrid.settings import Hybrid
 
-_OURS: dict[str, type[Task]] = {"classifier": Classifier, "detector": Detector, "hybrid": Hybrid}
+_OURS: dict[str, type[Task]] = {"auto": Auto, "classifier": Classifier, "detector": Detector, "hybrid": Hybrid}
 
 
 def task_from(settings: Any) -> Task:

@@ -1,4 +1,4 @@
-"""The callbacks through which a study follows, prunes and resumes a run."""
+"""The callbacks through which a study follows and resumes a run."""
 
 import math
 import random
@@ -13,7 +13,6 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 
-from urine_lab.core.errors import PrunedError
 from urine_lab.core.storage import atomic, discard_damaged
 from urine_lab.tasks.base import Curves
 
@@ -70,19 +69,6 @@ class Progress(Callback):
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, History):
                 self._on_curves(callback.curves)
-
-
-class Pruning(Callback):
-    """Asks after each validation but the last whether the run should go on."""
-
-    def __init__(self, goes_on: Callable[[float, dict[str, float]], bool]) -> None:
-        self._goes_on = goes_on
-
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        scores = {name: value for name, value in _logged(trainer).items() if name.startswith("val_")}
-        judged = not trainer.sanity_checking and _share_done(trainer) < 1 and all(map(math.isfinite, scores.values()))
-        if judged and not self._goes_on(_share_done(trainer), scores):
-            raise PrunedError
 
 
 class Resuming(Checkpoint):

@@ -27,7 +27,7 @@ _OF_THE_BUDGET = (
 )
 _OF_THE_ROWS = "every arm must see all the rows of its split"
 _OF_THE_DEVICES = "each run has one device, which the study hands out; use trainer.workers"
-_OF_VALIDATING = "pruning and resuming need validations at fixed steps; use model.validations"
+_OF_VALIDATING = "resuming needs validations at fixed steps; use model.validations"
 # Lightning's arguments that would break pairing or resuming
 _REFUSED = {
     **dict.fromkeys(["max_steps", "min_steps", "max_epochs", "min_epochs", "fast_dev_run"], _OF_THE_BUDGET),

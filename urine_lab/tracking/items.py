@@ -85,7 +85,7 @@ class RunItems:
             metrics | {"seconds": record.seconds},
             _named(record.curves),
             _tags(record.id) | {tag: value for tag, value in about.items() if value},
-            {"config.yaml": yaml.safe_dump(_config(entry), allow_unicode=True), "error.txt": record.error},
+            {"config.yaml": yaml.safe_dump(entry.config, allow_unicode=True), "error.txt": record.error},
             [] if record.error else [run_folder(self._folder, record.id) / PREDICTIONS_FILE],
         )
 
@@ -99,8 +99,8 @@ def arm_item(comparison: Comparison, arm: Arm, status: str, figures: Mapping[str
         # A narrow column would show a difference of 5.55e-17 as 5.55.
         metrics = {key: round(value, 6) for key, value in known.items()}
         tags = {KIND: "arm", "metric": comparison.metric}
-        tags |= {"against": figures["against"]} if "difference" in metrics else {}
-        return Content(params=_arm_params(comparison, arm), metrics=metrics, tags=tags)
+        tags |= {key: figures[key] for key in ("against", "verdict")} if "difference" in metrics else {}
+        return Content(params=_arm_params(comparison, arm, arm.config), metrics=metrics, tags=tags)
 
     return Item(ARM + name, name, status, content)
 
@@ -108,6 +108,7 @@ def arm_item(comparison: Comparison, arm: Arm, status: str, figures: Mapping[str
 def trial_item(trial: Trial, history: History, marks: dict[str, Any], *, running: bool = False) -> Item:
     # Under a name of its own, since a mean over folds is not to be sorted among single runs' scores.
     scores = {f"trial/{name}": value for name, value in zip(history.objectives, trial.values, strict=False)}
+    scores |= {f"trial/{name}": value for name, value in trial.metrics.items()}
     content = Content(
         trial.started,
         trial.seconds,
@@ -126,24 +127,21 @@ def _arm_name(comparison: Comparison, arm: Arm) -> str:
     return ", ".join(filter(None, [comparison.title, arm.name]))
 
 
-def _arm_params(comparison: Comparison, arm: Arm) -> dict[str, Any]:
+def _arm_params(comparison: Comparison, arm: Arm, config: dict[str, Any]) -> dict[str, Any]:
     groups = ("model", "aug", "trainer", "callbacks", "split", "dataset", "seed")
     params = {
         "arm": _arm_name(comparison, arm),
         "data_digest": comparison.data_digest,
         **comparison.marks(),
-        **dict(_flatten({key: arm.config[key] for key in groups if key in arm.config})),
+        **dict(_flatten({key: config[key] for key in groups if key in config})),
     }
     return {key: value for key, value in params.items() if key != "split.index"}
 
 
 def _params(entry: Entry, identity: dict[str, Any]) -> dict[str, Any]:
     budget = dict(_flatten({"budget": identity["budget"] or {}}))
-    return _arm_params(entry.comparison, entry.arm) | {"split": entry.split, "split.index": entry.split} | budget
-
-
-def _config(entry: Entry) -> dict[str, Any]:
-    return entry.arm.config | {"split": entry.arm.config["split"] | {"index": entry.split}}
+    place = {"split": entry.split, "split.index": entry.split}
+    return _arm_params(entry.comparison, entry.arm, entry.config) | place | budget
 
 
 def _tags(run_id: str) -> dict[str, str]:

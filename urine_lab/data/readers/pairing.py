@@ -1,4 +1,4 @@
-"""PostProcessor the photo that a label file is named after."""
+"""Finding the photo that a label file is named after."""
 
 import os
 import posixpath

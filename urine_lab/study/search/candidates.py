@@ -1,7 +1,9 @@
 """The settings that a search can try, all tied to the test groups that it sets aside."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,14 @@ from urine_lab.core.parts import targets_in
 from urine_lab.core.settings import CONF
 from urine_lab.core.storage import digest
 from urine_lab.data.splits import UNUSED, Split, folds_of
+from urine_lab.models.sizing import AUTO
 from urine_lab.runs.runner import Run
+from urine_lab.study.arms import run_of
 from urine_lab.study.checks import refuse_idle_options
 from urine_lab.study.config import Search
 from urine_lab.study.datasets import DataSets
 from urine_lab.study.grid import Variant, variant_of
 from urine_lab.study.overrides import Compose, Composed, Composer, key_of, parse
-from urine_lab.study.plan import run_of
 from urine_lab.study.search.space import as_choice, read_space
 
 _GROUPS = ("dataset", "model", "aug", "trainer")
@@ -39,7 +42,13 @@ class Candidates:
         if config.split.kind in ("random", "nagai"):
             raise UserError(f"split={config.split.kind} leaks, and a search sets whole groups aside. Leave it out.")
         self.settings: Search = config.search
-        self.space = read_space(config.search.space, arguments)
+        if config.model.pace_kind == "auto":
+            raise UserError("model=auto makes its own choice. Leave search= out, or search model=classifier or hybrid.")
+        self.objective = config.search.objective or f"val_{config.model.objective(config.dataset)}"
+        # A length on the command line takes the place of the model's own.
+        limited = config.trainer.steps or config.trainer.epochs or config.trainer.max_time
+        lengths = limited or {"trainer.steps", "trainer.epochs"} & set(map(key_of, arguments))
+        self.space = read_space(config.search.space | ({"model.default_epochs": None} if lengths else {}), arguments)
         self.data_sets = DataSets(config.home)
         self.steps: int | None = None  # what trainer.max_time comes to
 
@@ -71,18 +80,24 @@ class Candidates:
         runs = (run_of(config, self.data, policy, fold, f"fold {index}") for index, fold in enumerate(self.folds))
         return [replace(run, timed=self.settings.second_objective == "ms_per_image") for run in runs]
 
-    @property
+    def shortened(self, run: Run) -> Run | None:
+        """With its whole schedule in fewer steps. None where the search or the model has no short runs."""
+        budget, share = run.job.budget, self.settings.short_run
+        if not (budget and share):
+            return None
+        return replace(run, job=replace(run.job, budget=replace(budget, steps=math.ceil(budget.steps * share))))
+
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         """The default value of each option in the space."""
 
         def default(key: str) -> Any:
             if key in self._default.choices:
                 return self._default.choices[key]
-            level: Any = self._default.values
-            for name in key.split("."):
-                level = level.get(name) if isinstance(level, dict) else None
-            return as_choice(level)
+            given, resolved = (_value_at(key, values) for values in (self._default.values, suited))
+            return as_choice(resolved if given == AUTO else given)
 
+        suited = self.data_sets.suited(self.variant({}).config).model_dump(mode="json")
         return {dimension.key: default(dimension.key) for dimension in self.space}
 
     def _divide(self, seed: int) -> list[Split]:
@@ -138,6 +153,12 @@ class Candidates:
             "tuned_on": config.tuned_on,
         }
         return "# @package _global_\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _value_at(key: str, level: Any) -> Any:
+    for name in key.split("."):
+        level = level.get(name) if isinstance(level, dict) else None
+    return level
 
 
 def _changes(values: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:

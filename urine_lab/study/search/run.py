@@ -21,7 +21,7 @@ from urine_lab.study.search.store import importances
 from urine_lab.study.search.trials import Trials
 from urine_lab.study.session import Launcher, Session, local_slots, open_session, refuse_timing_here
 from urine_lab.study.time_budget import fit_into_time
-from urine_lab.study.training import complete, print_plan, publish
+from urine_lab.study.training import conclude, print_plan, publish, train_missing
 from urine_lab.tracking.items import trial_item
 
 # Slots are counted for at least this many runs, so that raising n_trials keeps the threads and thus the results.
@@ -37,7 +37,8 @@ def run_search(arguments: Sequence[str], compose: Compose, command: str, launche
     plan = planned(default := candidates.variant({}, "default"))
     if default.config.trainer.max_time:
         refuse_timing_here(launcher)
-        candidates.steps = fit_into_time([default], plan, local_slots(plan, MANY)[0])[0].config.trainer.steps
+        (timed,) = fit_into_time([default], plan, local_slots(plan, MANY)[0], candidates.data_sets)
+        candidates.steps = timed.config.trainer.steps
         plan = planned(default := candidates.variant({}, "default"))
     # Without the limits, so that a search can be prolonged.
     method = candidates.settings.model_dump(exclude={"n_trials", "max_time", "storage", "space"})
@@ -60,13 +61,14 @@ def run_search(arguments: Sequence[str], compose: Compose, command: str, launche
             errors = some(dict.fromkeys(trial.error for trial in reversed(history.trials) if trial.error), 3)
             raise UserError(f"The trials fail: {errors}\nCorrect the settings, or give the same command to go on.")
 
-        params, name = trials.params_of(winner), f"winner (trial {winner.number})"
+        params, name = trials.params_of(winner), f"winner (trial {winner.number})" if winner.number else "default"
         write_text(plan.folder / "experiment" / "winner.yaml", candidates.as_experiment(params))
-        final = planned(default, replace(candidates.variant(params, name), swept=params))
+        rivals = [replace(candidates.variant(params, name), swept=params)] if winner.number else []
+        final = planned(default, *rivals)
         comparison = final.study.comparisons[0].model_copy(update={"winner": name})
         final = replace(final, study=plan.study.model_copy(update={"comparisons": [comparison]}))
         final.study.write(final.folder / STUDY_FILE)
-        complete(final, session)
+        conclude(final, session, train_missing(final, session))
     say(f"To use the winner: python run.py -cd {shlex.quote(str(plan.folder))} experiment=winner")
     return plan.folder
 
@@ -99,7 +101,8 @@ def _search(trials: Trials, plan: Plan, session: Session) -> tuple[History, bool
                 history.trials.append(trial)
                 history.write(plan.folder / TRIALS_FILE)
                 session.mirror.add([trial_item(trial, history, marks)])
-                outcome = trial.error or f"{history.objectives[0]} {trial.values[0]:.3f}"
+                so_far = " so far" if trial.status == "pruned" else ""
+                outcome = trial.error or f"{history.objectives[0]} {trial.values[0]:.3f}{so_far}"
                 tally.count(f"trial {trial.number} {trial.status}: {outcome}", failed=bool(trial.error))
                 # A space may well hold settings that diverge, so long as the default does not.
                 default_failed = any(other.number == 0 and other.error for other in history.trials)

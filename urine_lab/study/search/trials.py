@@ -12,31 +12,34 @@ from hydra.utils import instantiate
 from optuna.trial import TrialState
 
 from urine_lab.augment.draws import seed_for
-from urine_lab.execution.messages import Validation, Work
+from urine_lab.core.errors import some
+from urine_lab.execution.messages import Work
 from urine_lab.execution.workers import Workers
 from urine_lab.runs.records import Record, Trial, read_record, run_folder
 from urine_lab.runs.runner import Run, explain
 from urine_lab.study.search.candidates import Candidates
 from urine_lab.study.search.store import STATUS, open_study, stored
 
-# A pruner sees this many scores in each fold: the mean of the finished folds and the latest validation.
-STEPS_IN_A_FOLD = 5
-
 
 @dataclass
 class _Open:
     trial: optuna.Trial
     curve: dict[int, float]  # the scores that the pruner has seen
-    runs: list[Run] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)  # of its folds so far
+    runs: list[Run] = field(default_factory=list)  # its short run, if it has one, then one for each fold
+    records: list[Record] = field(default_factory=list)  # of those runs so far
 
 
 class Trials:
+    """The pruner sees only whole runs: halfway through one, a low rate leads a higher one that will end better."""
+
     def __init__(
         self, candidates: Candidates, folder: Path, name: str, metric: str, prepare: Callable[[list[Run]], None]
     ) -> None:
         self.candidates, self.settings, self.folder, self._prepare = candidates, candidates.settings, folder, prepare
-        self.objectives = list(filter(None, [f"val_{metric}", self.settings.second_objective]))
+        self.objectives = list(filter(None, [candidates.objective, self.settings.second_objective]))
+        self._metric = f"val_{metric}"
+        # Optuna prunes only where there is one objective.
+        self._prunes = bool(self.settings.pruner) and len(self.objectives) == 1
         self.study, storage = open_study(self.settings, folder, name)
         self._defaults = {d.key: value for d in candidates.space if d.holds(value := candidates.defaults[d.key])}
         self._all_defaults = candidates.defaults
@@ -55,17 +58,19 @@ class Trials:
             if trial.state == TrialState.RUNNING
         )
         self._open: dict[int, _Open] = {}
-        self._next_folds: deque[Work] = deque()
-        # For each run under way, the trials with the same settings that wait for it
+        self._next_runs: deque[Work] = deque()
+        # For each run under way, the trials that wait for it
         self._sharing: dict[str, list[_Open]] = {}
         self._began = time.monotonic() - self.study.user_attrs.get("seconds", 0)
 
     def carry_out(self, workers: Workers) -> Iterator[None]:
         """Yield now and then, and whenever a trial may have ended."""
         while self._interrupted or self._may_ask():
-            for ended in workers.run(self._take, self._judge):
+            for ended in workers.run(self._take):
                 if ended:
-                    self._note(*ended)
+                    work, record = ended
+                    for state in self._sharing.pop(work.run.id):
+                        self._note(state, record)
                 yield None
             yield None
 
@@ -83,13 +88,13 @@ class Trials:
             )
 
     def _take(self) -> Work | None:
-        while not self._next_folds and (state := self._interrupted.popleft() if self._interrupted else self._ask()):
+        while not self._next_runs and (state := self._interrupted.popleft() if self._interrupted else self._ask()):
             before = len(self.ended)
             self._begin(state)
             # Settings that cannot be built are shown before the next are tried.
             if self.ended[before:] and self.ended[-1].error:
                 break
-        return self._next_folds.popleft() if self._next_folds else None
+        return self._next_runs.popleft() if self._next_runs else None
 
     def _may_ask(self) -> bool:
         begun = len(self.ended) + len(self._open)
@@ -112,79 +117,69 @@ class Trials:
             if trial.number or dimension.key in self._defaults:
                 dimension.suggest(trial)
         try:
-            state.runs = self.candidates.runs(trial.params)
+            state.runs = self.candidates.runs(trial.params if trial.number else {})
+            if self._prunes and (short := self.candidates.shortened(state.runs[0])):
+                state.runs.insert(0, short)
             self._prepare(state.runs[:1])
         except Exception as error:  # or the next start would meet it again
             self._end(state, TrialState.FAIL, explain(error))
         else:
-            self._next_fold(state)
+            self._next_run(state)
 
-    def _next_fold(self, state: _Open) -> None:
+    def _next_run(self, state: _Open) -> None:
         run = state.runs[len(state.records)]
-        work = Work(run, run_folder(self.folder, run.id), trial=state.trial.number)
+        work = Work(run, run_folder(self.folder, run.id))
         if run.id in self._sharing:
             self._sharing[run.id].append(state)
         elif (record := read_record(work.folder)) and record.status == "finished":
-            self._note(work, record)
+            self._note(state, record)
         else:
-            self._sharing[run.id] = []
-            self._next_folds.append(work)
+            self._sharing[run.id] = [state]
+            self._next_runs.append(work)
 
-    def _judge(self, work: Work, validation: Validation) -> bool:
-        """Whether the run should go on."""
-        assert work.trial is not None
-        step = round(validation.fraction * STEPS_IN_A_FOLD)
-        if not 0 < step < STEPS_IN_A_FOLD:
-            return True
-        state = self._open[work.trial]
-        return not self._is_poor(state, len(state.records), step, validation.scores[self.objectives[0]])
+    def _of_folds(self, state: _Open) -> list[Record]:
+        return state.records[len(state.runs) - self.settings.folds :]
 
-    def _note(self, work: Work, record: Record) -> None:
-        """Take the end of a fold."""
-        assert work.trial is not None
-        state = self._open[work.trial]
-        fold = len(state.records)
+    def _note(self, state: _Open, record: Record) -> None:
+        """Take the end of one of a trial's runs."""
         state.records.append(record)
         if record.status != "finished":
-            self._end(state, TrialState.PRUNED if record.status == "pruned" else TrialState.FAIL, record.error)
+            self._end(state, TrialState.FAIL, record.error)
         elif lacking := [name for name in self.objectives if record.metrics.get(name) is None]:
-            self._end(state, TrialState.FAIL, f"its runs give no {lacking[0]}")
+            given = some((name for name in record.metrics if name.startswith("val_")), 12)
+            self._end(state, TrialState.FAIL, f"its runs give no {lacking[0]}; search.objective can be {given}")
+        elif self._is_poor(state) and len(state.records) < len(state.runs):
+            self._end(state, TrialState.PRUNED)
+        elif len(state.records) == len(state.runs):
+            self._end(state, TrialState.COMPLETE)
         else:
-            poor = self._is_poor(state, fold, STEPS_IN_A_FOLD, _figure(record, self.objectives[0]))
-            if len(state.records) == len(state.runs):
-                self._end(state, TrialState.COMPLETE)
-            elif poor:
-                self._end(state, TrialState.PRUNED)
-            else:
-                self._next_fold(state)
-        for waiting in self._sharing.pop(work.run.id, []):
-            self._next_fold(waiting)
+            self._next_run(state)
 
-    def _is_poor(self, state: _Open, fold: int, step: int, score: float) -> bool:
-        step += fold * STEPS_IN_A_FOLD
-        # Optuna prunes only where there is one objective.
+    def _is_poor(self, state: _Open) -> bool:
+        """A step is the length of a short run, so that Optuna's pruners see what each score has cost."""
+        folds = self._of_folds(state)
+        step = max(1, len(folds) * max(2, round(1 / (self.settings.short_run or 1))))
         if len(self.objectives) > 1 or step in state.curve:
             return False
-        earlier = [_figure(record, self.objectives[0]) for record in state.records[:fold]]
-        state.curve[step] = statistics.mean([*earlier, score])
+        state.curve[step] = _mean(folds or state.records, self.objectives[0])
         state.trial.report(state.curve[step], step)
         return state.trial.should_prune() and state.trial.number > 0
 
     def _end(self, state: _Open, how: TrialState, error: str = "") -> None:
-        records, values = state.records, None
+        folds, values, metrics = self._of_folds(state), None, {}
         if how == TrialState.COMPLETE:
-            values = [statistics.mean(_figure(record, name) for record in records) for name in self.objectives]
-        outcome = {"runs": [r.id for r in records], "seconds": sum(r.seconds for r in records), "error": error}
+            values = [_mean(folds, name) for name in self.objectives]
+            metrics = {self._metric: _mean(folds, self._metric)}
+        seconds = sum(record.seconds for record in state.records)
+        outcome = {"runs": [record.id for record in folds], "seconds": seconds, "error": error, "metrics": metrics}
         state.trial.set_user_attr("outcome", outcome)
         self.study.set_user_attr("seconds", time.monotonic() - self._began)
-        self.ended.append(stored(self.study.tell(state.trial, values, how), self.candidates.defaults))
+        self.ended.append(stored(self.study.tell(state.trial, values, how), self._all_defaults))
         del self._open[state.trial.number]
 
     def params_of(self, trial: Trial) -> dict[str, object]:
         return {} if trial.number == 0 else trial.params
 
 
-def _figure(record: Record, name: str) -> float:
-    value = record.metrics[name]
-    assert value is not None
-    return value
+def _mean(records: list[Record], name: str) -> float:
+    return statistics.mean(record.metrics[name] or 0 for record in records)

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from urine_lab.models.folding import folded
+from urine_lab.models.turning import over_turns
 from urine_lab.models.weights import save_weights
 from urine_lab.tasks.base import Curves
 from urine_lab.tasks.classifier.data import Batch, CropDataModule
@@ -57,7 +58,7 @@ class ClassifierModule(FineTuningModule):
 
     def validation_step(self, batch: Batch, index: int) -> None:
         if index == 0:
-            self._scorer = self.scorer(batch[0], sum(self.trainer.num_val_batches))  # type: ignore[arg-type]
+            self._scorer = self.scorer(batch[0], sum(self.trainer.num_val_batches)).forward  # type: ignore[arg-type]
         self.metrics.update((self._scorer or self)(batch[0]), batch[1])
 
     def on_validation_epoch_end(self) -> None:
@@ -74,11 +75,11 @@ class ClassifierModule(FineTuningModule):
         """Uncalibrated scores, with a column for each trained class in sorted order."""
         return self(batch[0]).float()
 
-    def scorer(self, images: torch.Tensor, batches: int) -> Callable[[torch.Tensor], torch.Tensor]:
+    def scorer(self, images: torch.Tensor, batches: int) -> nn.Module:
         """The network as it is now, in its quickest form for this many batches. A user's own has no head of ours."""
         if images.device.type != "cpu" or batches < WORTH_FOLDING or len(self.network) == 1:
-            return self.network.forward
-        return folded(self.network, torch.linspace(0, 255, images[0].numel()).view_as(images[:1])).forward
+            return self.network
+        return folded(self.network, torch.linspace(0, 255, images[0].numel()).view_as(images[:1]))
 
 
 class FittedClassifier(NamedTuple):
@@ -86,11 +87,12 @@ class FittedClassifier(NamedTuple):
     data: CropDataModule
     curves: Curves
     kept_share: float
+    turns: int
 
     @torch.inference_mode()
     def score_rows(self, rows: np.ndarray) -> Any:
         batches = self.data.plain(rows)
-        score = self.module.scorer(next(iter(batches))[0], len(batches))
+        score = over_turns(self.module.scorer(next(iter(batches))[0], len(batches) * self.turns), self.turns)
         return torch.cat([score(images) for images, _ in batches]).cpu().numpy()
 
     def save(self, folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from urine_lab.data.crops import Crops, Particles
 from urine_lab.features.levelling import Input, level_input
 from urine_lab.models.losses import SmoothedCrossEntropy
 from urine_lab.models.own_networks import own_network
+from urine_lab.models.turning import over_turns
 from urine_lab.models.weights import load_weights
 from urine_lab.tasks.base import Budget, Fitted, Graph, Job
 from urine_lab.tasks.classifier.predictor import predictor
@@ -32,6 +33,11 @@ if TYPE_CHECKING:
 
 class Classifier(FineTuning):
     task: Literal["classifier"]
+    BY_SIDE: ClassVar[dict[int, dict[str, Any]]] = {
+        0: {"size": 64, "max_stride": 16},
+        192: {"size": 96, "max_stride": 16},
+        384: {"size": 160, "max_stride": 32},
+    }
     max_stride: PositiveInt | None
     input: Input = "rgb"  # older bundles lack it
     normalise_features: bool
@@ -40,6 +46,15 @@ class Classifier(FineTuning):
     loss: Part | None = None
     label_smoothing: float = Field(ge=0, lt=1)
     balanced: bool
+    turns: int = Field(1, ge=1, le=8)
+
+    def suited_to(self, data: Crops) -> Self:
+        # A user's network may take only one size.
+        return self if self.network else self.sized_for(data.usual_side, len(data.rows))
+
+    def adaptations(self) -> list[str]:
+        depth = f" and model.max_stride={self.max_stride}" if "max_stride" in self.from_data else ""
+        return [f"To suit these crops, model.size={self.size}{depth}."] if self.from_data and not self.network else []
 
     def idle_options(self, policy: Policy) -> dict[str, str]:
         ours = ["max_stride", "normalise_features", "hidden", "dropout", "head_lr_factor"] if self.network else []
@@ -112,7 +127,7 @@ class Classifier(FineTuning):
     ) -> Fitted:
         from urine_lab.tasks.classifier.module import FittedClassifier
 
-        return FittedClassifier(*self.train(job, device, callbacks, folder))
+        return FittedClassifier(*self.train(job, device, callbacks, folder), self.turns)
 
     def load(self, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
         return predictor(folder, self.model_dump(), n_classes, self.graphs(folder, n_classes))
@@ -121,7 +136,7 @@ class Classifier(FineTuning):
         network = self.build_network(n_classes, load=False)
         load_weights(network, folder)
         example = torch.zeros(2, 3, *[source_side(self.size)] * 2, dtype=torch.uint8)
-        return {"network": Graph(_FromSources(network, self.size).eval(), example, (0,))}
+        return {"network": Graph(_FromSources(over_turns(network, self.turns), self.size).eval(), example, (0,))}
 
 
 class _FromSources(nn.Module):

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from urine_lab.tasks.hybrid.data import ViewDataModule
     from urine_lab.tasks.hybrid.module import HybridModule
 
+PATCH, LEAST_SIZE = 14, 56  # in pixels, for DINOv2
+
 
 class Hybrid(Task):
     task: Literal["hybrid"]
@@ -55,6 +57,36 @@ class Hybrid(Task):
         if isinstance(self.classifier, str):
             return self.classifier, self.classifiers[self.classifier]
         return self.classifier["_target_"], self.classifier
+
+    @property
+    def _networks(self) -> dict[str, Network]:
+        return {name: block for name, block in self.active.items() if isinstance(block, Network)}
+
+    def suited_to(self, data: Crops) -> Self:
+        sized = {name: block.sized_for(data.usual_side, len(data.rows)) for name, block in self._networks.items()}
+        return self.model_copy(update={"blocks": self.blocks | sized})
+
+    def adaptations(self) -> list[str]:
+        return [
+            f"To suit these crops, model.blocks.{name}.size={block.size}"
+            + (f" and layers={list(block.layers or ())}." if "layers" in block.from_data else ".")
+            for name, block in self._networks.items()
+            if block.from_data
+        ]
+
+    def extraction_seconds(self, job: Job[Crops], device: str) -> float:
+        blocks = (block for block in self.active.values() if isinstance(block, ImageBlock))
+        return sum(Extraction(block, None, job.data, job.cache).seconds(device) for block in blocks)
+
+    def cheaper(self, share: float) -> tuple[Self, float]:
+        """With `auto` sizes shrunk to take about this share of the time. Also gives the share reached."""
+        smaller = {
+            name: block.model_copy(update={"size": max(LEAST_SIZE, int(block.size * share**0.5) // PATCH * PATCH)})
+            for name, block in self._networks.items()
+            if block.from_data
+        }
+        reached = max((block.size / self._networks[name].size for name, block in smaller.items()), default=1) ** 2
+        return self.model_copy(update={"blocks": self.blocks | smaller}), reached
 
     def identity(self, policy: Policy) -> dict[str, Any]:
         idle = self.idle_options(policy)

@@ -1,0 +1,2 @@
+# That of the fine-tuned candidate of model=auto
+defaults: [flips, _self_]

@@ -1,0 +1,227 @@
+"""A summary in words."""
+
+import numpy as np
+import pandas as pd
+
+from urine_lab.core.errors import counted, some
+from urine_lab.reports.differences import NEGLIGIBLE
+from urine_lab.reports.results import Results
+from urine_lab.reports.statistics import Estimate
+from urine_lab.reports.summary import Summary
+from urine_lab.runs.records import Arm
+
+# A validation score that gains this much over the last fifth of training counts as still rising.
+RISING = 0.01
+MOST_NAMED = 12
+
+
+def signed(value: float) -> str:
+    return f"{round(value, 3) + 0:+.3f}"  # adding 0 turns -0.0 into 0.0
+
+
+def spell(estimate: Estimate) -> str:
+    low, high = estimate.interval()
+    interval = "one test group allows no interval" if np.isnan(low) else f"95% CI {low:.3f} to {high:.3f}"
+    return f"{estimate.value:.3f} ({interval})"
+
+
+def _change(value: float, low: float, high: float) -> str:
+    return signed(value) if np.isnan(low) else f"{signed(value)} (95% CI {signed(low)} to {signed(high)})"
+
+
+def headline(summary: Summary) -> str:
+    """The one figure to quote."""
+    comparison, score = summary.results.comparison, spell(summary.headline)
+    if comparison.leaky:
+        return f"Test {summary.metric} on a leaky split: {score}. Expect less on new specimens."
+    how = "; the arm was chosen on validation data" if len(summary.rivals) > 1 else ""
+    if comparison.winner:
+        how = "; no trial of the search saw these test groups"
+    elif summary.results.record(summary.chosen, summary.results.splits[0]).candidates:
+        how = "; the model was chosen without the test data"
+    return f"Expected {summary.metric} on new specimens: {score}. Report this figure{how}."
+
+
+def findings(summary: Summary) -> list[str]:
+    """What the test data shows of the operations, or else of the arms, and where that holds."""
+    results, effects = summary.results, summary.effects
+    lines = _of_operations(summary) if len(effects) else []
+    if not len(effects) or (len(effects) < len(summary.differences) and not results.arms[0].screen):
+        lines += _of_arms(summary)
+    lines += _of_the_winner(summary) + _of_recommendations(summary) + _of_learning_curves(summary)
+    if summary.differences and (budget := _budget(results)):
+        lines.append(f"This holds for runs of {budget}. Longer or shorter training may change it.")
+    return lines
+
+
+def _of_operations(summary: Summary) -> list[str]:
+    effects, lines = summary.effects.sort_values("effect", key=np.abs, ascending=False), []
+    several = effects["baseline"].nunique() > 1
+    for verdict, title in (
+        ("helps", "Helps"),
+        ("hurts", "Hurts"),
+        ("negligible", "Negligible"),
+        ("unclear", "Unclear"),
+    ):
+        named = [
+            f"{row['operation']}"
+            + (f" in '{row['baseline']}'" if several else "")
+            + f" ({signed(row['effect'])}{', judged by the Brier score' if row['evidence'] == 'brier' else ''})"
+            for row in effects[effects["verdict"] == verdict].to_dict("records")
+        ]
+        if named:
+            lines.append(f"{title}: {some(named, MOST_NAMED)}.")
+    return [f"The change in {summary.metric} from using each operation:", *lines]
+
+
+def _of_arms(summary: Summary) -> list[str]:
+    table = summary.table.iloc[summary.rivals].dropna(subset="difference")
+    table = table.sort_values("difference", key=np.abs, ascending=False)
+    found, lines = table[table["verdict"].isin(["helps", "hurts"])], []
+    for row in found.head(3).to_dict("records"):
+        by = "the Brier score" if row["evidence"] == "brier" else summary.metric
+        change = _change(row["difference"], row["difference_low"], row["difference_high"])
+        lines.append(
+            f"'{row['arm']}' is {'better' if row['verdict'] == 'helps' else 'worse'} than '{row['against']}', "
+            f"judged by {by}. Its {summary.metric} differs by {change}."
+        )
+    if len(found) > 3:
+        lines.append(f"{len(found) - 3} more arms differ from their baseline; the table of arms has them.")
+    if len(same := table["arm"][table["verdict"] == "negligible"]):
+        lines.append(f"Within {NEGLIGIBLE} of the baseline's {summary.metric}: {some(same, 3)}.")
+    if len(unclear := table[table["verdict"] == "unclear"]):
+        needs = f" {settling(first)} would settle it." if pd.notna((first := unclear.iloc[0])["needed"]) else ""
+        change = _change(first["difference"], first["difference_low"], first["difference_high"])
+        others = f" So is that of {counted(len(unclear) - 1, 'other arm')}." if len(unclear) > 1 else ""
+        lines.append(
+            f"The difference of '{first['arm']}' from '{first['against']}' is unclear: {change}.{needs}{others}"
+        )
+    return lines
+
+
+def _of_the_winner(summary: Summary) -> list[str]:
+    comparison, chosen = summary.results.comparison, summary.chosen
+    if comparison.winner != chosen.name:
+        return []
+    if len(comparison.arms) == 1:
+        return ["No trial beat the default settings on the folds, so the default is the winner."]
+    settings = (
+        f"{key}={f'{value:.3g}' if isinstance(value, float) else 'null' if value is None else value}"
+        for key, value in chosen.values.items()
+    )
+    return [f"The settings of the {chosen.name}: {' '.join(settings)}"]
+
+
+def settling(row: pd.Series) -> str:
+    return f"About {row['needed']:,.0f} {row['settled_by']} in all"
+
+
+def _of_recommendations(summary: Summary) -> list[str]:
+    scores, lines = summary.table.set_index("arm"), []
+    for arm in summary.results.arms:
+        if arm.role == "recommended":
+            used = [name for name, on in arm.levels.items() if on]
+            lines.append(f"The combination that validation recommends ('{arm.name}'): {', '.join(used) or 'nothing'}.")
+        elif arm.role == "by_split":
+            row = scores.loc[[arm.name]].iloc[0]
+            lines.append(
+                f"Chosen within each split, the recommended combination scores {row['test']:.3f}, which differs from "
+                f"'{row['against']}' by {_change(row['difference'], row['difference_low'], row['difference_high'])}."
+            )
+    return lines
+
+
+def _of_learning_curves(summary: Summary) -> list[str]:
+    curves, lines = summary.learning_curve, []
+    for name, points in curves.groupby("curve", sort=False) if len(curves) else ():
+        before, last = points.iloc[-2], points.iloc[-1]
+        meaning = "so it is unclear whether more labelled specimens would help"
+        if last["gain_low"] > 0:
+            meaning = "so the curve is still rising, and more labelled specimens are likely to help"
+        elif last["gain_high"] < NEGLIGIBLE:
+            meaning = "so the curve is flat, and more specimens of the same kind are unlikely to help"
+        whose = f" of '{name}'" if curves["curve"].nunique() > 1 else ""
+        lines.append(
+            f"From {before['groups']:.0f} to {last['groups']:.0f} training groups, the {summary.metric}{whose} changes "
+            f"by {_change(last['gain'], last['gain_low'], last['gain_high'])}, {meaning}."
+        )
+    return lines[:MOST_NAMED]
+
+
+def _budget(results: Results) -> str | None:
+    budgets = [own for arm in results.arms for run in results.records_of(arm) if (own := run.identity.get("budget"))]
+
+    def span(name: str) -> str:
+        values = [budget[name] for budget in budgets]
+        return " to ".join(f"{value:,}" for value in dict.fromkeys([min(values), max(values)]))
+
+    return f"{span('steps')} steps with batches of {span('batch_size')}" if budgets else None
+
+
+def context(summary: Summary) -> list[str]:
+    """The choice, and the figures that put the headline in proportion."""
+    results, chosen, lines = summary.results, summary.chosen, []
+    if len(summary.rivals) > 1 and not results.comparison.winner:
+        own = summary.table.set_index("arm")["test"][chosen.name]
+        # With one split, no test group has helped to choose the arm.
+        doubt = ", is optimistic: its test groups helped to choose it in other splits"
+        score = f"Its own test score, {own:.3f}{doubt}." if len(results.splits) > 1 else ""
+        lines.append(f"Validation favours '{chosen.name}'. {score}".strip())
+    if results.seeds > 1:
+        lines.append(f"Each arm's figures are means over its {results.seeds} seeds.")
+    if len(summary.shown) < len(results.arms):
+        lines.append(f"Shown are the {len(summary.shown)} arms that do best on validation; tables/arms.csv has all.")
+    if summary.background:
+        shares = results.rows["scored"].value_counts(normalize=True)
+        blind = shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
+        rim = f"The background's colour alone scores {spell(summary.background[0])}"
+        lines.append(f"{rim}; always naming the commonest class, {blind:.3f}.")
+    return lines
+
+
+def cautions(summary: Summary) -> list[str]:
+    results = summary.results
+    lines = _of_missing_runs(results)
+    if summary.background and not (lead := summary.background[1]).interval(-1)[0] > 0:
+        how = "no better" if lead.value <= 0 else "not clearly better"
+        lines.append(
+            f"The model does {how} than a guess from the background's colour alone: its lead is "
+            f"{_change(lead.value, *lead.interval(-1))}. It may have learnt the specimens' lighting, not the particles."
+        )
+    if rising := [arm.name for arm in results.arms if _was_rising(results, arm)]:
+        lines.append(
+            f"The validation score was still rising at the end for {len(rising)} of {len(results.arms)} arms "
+            f"({some(rising, 3)}). Short runs favour weak augmentation: train for more steps or epochs."
+        )
+    return lines
+
+
+def _of_missing_runs(results: Results) -> list[str]:
+    comparison, lines = results.comparison, []
+    if len(results.arms) < len(comparison.arms) or len(results.splits) < len(comparison.splits):
+        lines.append(
+            f"Unfinished: these figures cover {len(results.arms)} of {len(comparison.arms)} arms on "
+            f"{len(results.splits)} of {len(comparison.splits)} splits."
+        )
+    compared, failed_runs = (
+        {arm.name for arm in results.arms},
+        {run_id for run_id, record in results.records.items() if record.status == "failed"},
+    )
+    left_out = [arm for arm in comparison.arms if arm.name not in compared]
+    failures = {arm.name: sum(not failed_runs.isdisjoint(arm.ids(split)) for split in arm.runs) for arm in left_out}
+    if failed := [
+        f"'{name}' on {count} of {len(comparison.splits)} splits" for name, count in failures.items() if count
+    ]:
+        lines.append(f"These arms failed, and so are neither compared nor chosen: {some(failed)}.")
+    if any(arm.screen and not arm.role for arm in left_out):
+        lines.append("A screen gives its effects only once all its arms have finished.")
+    if results.arms[0] != comparison.arms[0]:
+        lines.append(f"The planned baseline is left out, so '{results.arms[0].name}' stands in for it.")
+    return lines
+
+
+def _was_rising(results: Results, arm: Arm) -> bool:
+    curves = [record.curves.get(results.curve, []) for record in results.records_of(arm)]
+    if any(len(curve) < 2 for curve in curves):
+        return False
+    return bool(np.mean([curve[-1][1] - curve[-1 - max(1, len(curve) // 5)][1] for curve in curves]) > RISING)
