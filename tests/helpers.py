@@ -21,6 +21,7 @@ from urine_lab.execution import processes
 from urine_lab.runs.runner import execute
 from urine_lab.study.grid import expand
 from urine_lab.study.plan import make_plan
+from urine_lab.study.screen import in_design
 from urine_lab.study.search.candidates import Candidates
 
 ROOT = Path(__file__).parents[1]
@@ -85,7 +86,7 @@ def config(*overrides):
 
 
 def plan(workdir, *overrides):
-    return make_plan(variants(f"workdir='{workdir}'", *overrides), "", sweep=True)
+    return make_plan(in_design(variants(f"workdir='{workdir}'", *overrides)), "", sweep=True)
 
 
 def custom(root):

@@ -7,7 +7,18 @@ import optuna
 import pandas as pd
 import pytest
 import yaml
-from helpers import TINY, TINY_DETECTOR, candidates, cli, custom, draw_class_folders, draw_photos, plan, runs_of
+from helpers import (
+    TINY,
+    TINY_DETECTOR,
+    candidates,
+    cli,
+    custom,
+    draw_class_folders,
+    draw_photos,
+    in_process,
+    plan,
+    runs_of,
+)
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from services import browser_page, kill, mirrored, started, statuses, wait_for
 
@@ -16,6 +27,7 @@ from urine_lab.core.errors import UserError
 from urine_lab.tracking.store import store_uri
 
 pytestmark = pytest.mark.xdist_group("search")
+OBJECTIVE = "val_balanced_brier_skill"
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +66,7 @@ def test_trials_average_their_folds_and_never_see_a_test_group(finished):
 
     for trial in trials[trials["status"] == "finished"].itertuples():
         folds = runs[runs["arm"] == f"trial {trial.trial}"]
+        assert getattr(trial, OBJECTIVE) == pytest.approx(folds[OBJECTIVE].mean())
         assert trial.val_balanced_accuracy == pytest.approx(folds["val_balanced_accuracy"].mean())
         assert folds["test_accuracy"].isna().all()
         first, second = (
@@ -67,9 +80,12 @@ def test_trials_average_their_folds_and_never_see_a_test_group(finished):
 def test_the_winner_is_tested_beside_the_default_and_run_py_takes_it(finished, tmp_path):
     _, folder, output = finished
     trials, tested = pd.read_csv(folder / "trials.csv"), runs_of(folder).dropna(subset="test_accuracy")
-    best = trials["val_balanced_accuracy"].where(trials["status"] == "finished").idxmax()
+    best = trials[OBJECTIVE].idxmax()
+    assert list(trials["winner"]) == list(trials["trial"] == best)
+    assert list(trials[OBJECTIVE].isna()) == list(trials["partial_score"].notna()) == list(trials["status"] == "pruned")
     assert list(tested["arm"]) == ["default", f"winner (trial {best})"]
-    assert f"on groups that no trial saw: {tested['test_balanced_accuracy'].iloc[1]:.3f}" in output
+    assert f"on new specimens: {tested['test_balanced_accuracy'].iloc[1]:.3f}" in output
+    assert f"model.lr={trials['model.lr'][best]:.3g}" in output
 
     assert "tuned_on" in cli(tmp_path, "run", "-cd", folder, "experiment=winner", "--cfg", "job")
     again = plan(tmp_path, f"hydra.searchpath=['file://{folder}']", "experiment=winner")
@@ -125,10 +141,15 @@ def test_a_failed_trial_ends_nothing_and_two_objectives_give_a_front(tmp_path, s
     trials = pd.read_csv(tmp_path / "outputs/s/trials.csv")
     assert "failed: FloatingPointError" in output
     assert list(trials["status"] == "failed") == list(trials["model.lr"] > 1)
-    assert (
-        trials["pareto"][trials["ms_per_image"].idxmin()] and trials["pareto"][trials["val_balanced_accuracy"].idxmax()]
-    )
+    assert trials["pareto"][trials["ms_per_image"].idxmin()] and trials["pareto"][trials[OBJECTIVE].idxmax()]
     assert (tmp_path / "outputs/s/figures/search_front.svg").exists()
+
+
+def test_a_default_that_wins_is_not_tested_against_itself(tmp_path, shapes):
+    limits = ["search.n_trials=2", "search.folds=2", "model.lr=interval(1e-9,1e-8)", "study=s"]
+    output = in_process(tmp_path, "run", "-m", "search=custom", *custom(shapes), *TINY, *limits)
+    assert "the default is the winner" in output and "Saved model" in output
+    assert list(pd.read_csv(tmp_path / "outputs/s/tables/arms.csv")["arm"]) == ["default"]
 
 
 def test_a_detector_is_searched_until_the_time_limit(tmp_path):
@@ -141,10 +162,15 @@ def test_a_detector_is_searched_until_the_time_limit(tmp_path):
 
 def test_the_command_line_changes_adds_and_pins_dimensions(tmp_path, shapes):
     given = ["model.lr=tag(log,interval(0.01,0.1))", "model.dropout=0.1", "model.batch_size=range(8,32,8)"]
-    given += ["model.hidden=choice([],[64])", "model.min_steps=int(interval(50,200))", "aug=all,none"]
+    given += [
+        "model.hidden=choice([],[64])",
+        "model.min_steps=int(interval(50,200))",
+        "aug=all,none",
+        "trainer.steps=5",
+    ]
     search = candidates(tmp_path, *custom(shapes), "search=classifier", *given)
     space = {dimension.key: dimension.distribution for dimension in search.space}
-    assert "model.dropout" not in space and "model.size" in space
+    assert not {"model.dropout", "model.default_epochs"} & set(space) and "model.size" in space
     assert space["model.lr"] == FloatDistribution(0.01, 0.1, log=True)
     assert space["model.batch_size"] == IntDistribution(8, 24, step=8)
     assert space["model.min_steps"] == IntDistribution(50, 200)
@@ -178,6 +204,7 @@ def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
         ("model.lr=tag(log,interval(0,1))", "not a range that can be searched"),
         ("aug.operations.noise.probability=interval(0,1)", "noise is not in aug.use"),
         ("aug=exclude_one", "describe a grid"),
+        ("model=auto", "makes its own choice"),
         ("split=random", "leaks"),
         ("search.folds=500", "groups are left"),
         ("search=custom", "nothing to vary"),

@@ -80,7 +80,20 @@ def test_the_headline_chooses_within_each_split_on_validation(finished):
     groups = sum(splits.groupby(f"split_{index}")["group"].nunique() for index in range(3))
     error = np.sqrt(scores.var() * (1 / 3 + groups["test"] / groups["train"]))
     low, high = np.clip(stats.t.interval(0.95, 2, scores.mean(), error), 0, 1)
-    assert f"on its validation data: {scores.mean():.3f} (95% interval {low:.3f} to {high:.3f})" in output
+    assert f"on new specimens: {scores.mean():.3f} (95% CI {low:.3f} to {high:.3f})" in output
+
+
+def test_an_operations_effect_is_the_baseline_less_the_arm_without_it(finished):
+    folder = finished[0] / "outputs/try"
+    effects, means = (
+        pd.read_csv(folder / "tables/effects.csv"),
+        runs_of(folder).groupby("arm")["test_balanced_accuracy"].mean(),
+    )
+    assert list(effects["operation"]) == ["zoom", "greyscale"]
+    assert list(effects["effect"]) == pytest.approx(
+        list(means["all"] - means["without_" + effects["operation"]]), abs=1e-6
+    )
+    assert (effects["low"] < effects["effect"]).all() and (effects["effect"] < effects["high"]).all()
 
 
 def test_users_text_stays_text_in_spreadsheets(finished):
@@ -207,16 +220,18 @@ def test_a_newer_format_is_refused_not_misread(copied):
 
 def test_a_failing_arm_is_left_out_and_the_report_says_which_model_is_there(copied):
     folder, runs = copied / "outputs/try", runs_of(copied / "outputs/try")
-    assert "Saved model: 'all'" in in_process(copied, "report", folder)
-    for run_id in runs.query("arm == 'all' and split > 0")["run_id"]:
+    means = runs.groupby("arm")[["val_balanced_accuracy", "val_loss"]].mean().round(9)
+    best = means.sort_values(["val_balanced_accuracy", "val_loss"], ascending=[False, True]).index[0]
+    assert f"Saved model: classifier, with the settings of the arm '{best}'" in in_process(copied, "report", folder)
+    for run_id in runs.query("arm == @best and split > 0")["run_id"]:
         path = folder / "runs" / run_id / "record.json"
         path.write_text(json.dumps(json.loads(path.read_text()) | {"status": "failed", "error": "diverged"}))
     output = in_process(copied, "report", folder)
     arms = pd.read_csv(folder / "tables/arms.csv", index_col="arm")
     assert arms["test"].to_dict() == pytest.approx(
-        runs.groupby("arm")["test_balanced_accuracy"].mean().drop("all").to_dict()
+        runs.groupby("arm")["test_balanced_accuracy"].mean().drop(best).to_dict()
     )
-    assert "'all' on 2 of 3 splits" in output and "not the chosen one: model/ holds 'all'" in output
+    assert f"'{best}' on 2 of 3 splits" in output and f"not the chosen one: model/ holds '{best}'" in output
 
 
 def test_a_failed_connection_does_not_print_its_password(copied, arguments):

@@ -6,7 +6,7 @@ weights: null  # a local file, in place of the download
 network: null  # a _target_ that takes the place of the backbone and the head
 size: auto  # 64, 96 or 160, by the crops' native size
 input: rgb  # levelled shifts each crop's mean colour to grey; grey removes its colour and evens out its contrast too
-max_stride: auto  # 16, or 32 with the largest size. Later stages are dropped; null keeps the whole network.
+max_stride: auto  # 16, or 32 from a size of 160. Later stages are dropped; null keeps the whole network.
 frozen_stride: 4  # pretrained layers up to this stride, the dearest to train, keep their weights; null: none
 
 normalise_features: true

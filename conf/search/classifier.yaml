@@ -4,7 +4,7 @@ defaults: [custom, _self_]
 search:
   space:
     model.backbone: choice(mobilenetv2_100.ra_in1k, efficientnet_b0.ra_in1k, resnet18.a1_in1k)
-    model.size: range(64, 161, 32)
+    model.size: choice(64, 96, 160)
     model.default_epochs: range(8, 25, 4)  # unless the command line sets the length
     model.lr: tag(log, interval(5e-4, 5e-3))
     model.turns: choice(1, 8)

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, Self
 
 import torch
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import PositiveInt, model_validator
 from safetensors import SafetensorError
 from torch import nn
 
@@ -74,7 +74,6 @@ class Backbone(Sized):
     backbone: str
     pretrained: bool
     weights: str | None
-    size: int = Field(ge=16, le=1024)
 
     @model_validator(mode="after")
     def _weights_are_used(self) -> Self:

@@ -1,5 +1,6 @@
 """Settings given as `auto`, which follow from the crops' native size."""
 
+import math
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -14,6 +15,7 @@ MOST_PIXELS = 3000 * 224**2
 class Sized(Settings):
     # For each usual side from which they apply, the input size and the depth that goes with it
     BY_SIDE: ClassVar[dict[int, dict[str, Any]]] = {0: {}}
+    size: int = Field(ge=16, le=1024)
     from_data: tuple[str, ...] = Field(default=(), exclude=True)
 
     @model_validator(mode="before")
@@ -22,12 +24,11 @@ class Sized(Settings):
         if not isinstance(values, dict):
             return values
         smallest = {name: value for name, value in cls.BY_SIDE[0].items() if values.get(name) == AUTO}
-        # With a size that is given, the depth does not vary either.
-        return values | smallest | {"from_data": tuple(smallest) if "size" in smallest else ()}
+        return values | smallest | {"from_data": tuple(smallest)}
 
     def sized_for(self, usual_side: float, crops: int) -> Self:
-        if not self.from_data:
-            return self
-        affordable = [side for side, own in self.BY_SIDE.items() if crops * own["size"] ** 2 <= MOST_PIXELS]
-        settings = self.BY_SIDE[max((side for side in affordable if side <= usual_side), default=0)]
+        """With a size that is given, the depth follows from that."""
+        side, size = (usual_side, math.sqrt(MOST_PIXELS / crops)) if "size" in self.from_data else (math.inf, self.size)
+        fitting = [own for least, own in self.BY_SIDE.items() if least <= side and own.get("size", 0) <= size]
+        settings = fitting[-1] if fitting else self.BY_SIDE[0]
         return self.model_copy(update={name: settings[name] for name in self.from_data})

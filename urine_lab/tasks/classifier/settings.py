@@ -54,7 +54,11 @@ class Classifier(FineTuning):
 
     def adaptations(self) -> list[str]:
         depth = f" and model.max_stride={self.max_stride}" if "max_stride" in self.from_data else ""
-        return [f"To suit these crops, model.size={self.size}{depth}."] if self.from_data and not self.network else []
+        return (
+            [f"To suit these crops, model.size={self.size}{depth}."]
+            if "size" in self.from_data and not self.network
+            else []
+        )
 
     def idle_options(self, policy: Policy) -> dict[str, str]:
         ours = ["max_stride", "normalise_features", "hidden", "dropout", "head_lr_factor"] if self.network else []

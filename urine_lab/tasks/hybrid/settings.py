@@ -71,7 +71,7 @@ class Hybrid(Task):
             f"To suit these crops, model.blocks.{name}.size={block.size}"
             + (f" and layers={list(block.layers or ())}." if "layers" in block.from_data else ".")
             for name, block in self._networks.items()
-            if block.from_data
+            if "size" in block.from_data
         ]
 
     def extraction_seconds(self, job: Job[Crops], device: str) -> float:
@@ -83,7 +83,7 @@ class Hybrid(Task):
         smaller = {
             name: block.model_copy(update={"size": max(LEAST_SIZE, int(block.size * share**0.5) // PATCH * PATCH)})
             for name, block in self._networks.items()
-            if block.from_data
+            if "size" in block.from_data
         }
         reached = max((block.size / self._networks[name].size for name, block in smaller.items()), default=1) ** 2
         return self.model_copy(update={"blocks": self.blocks | smaller}), reached
