@@ -35,6 +35,12 @@ TINY_DETECTOR = [
     "model.size=64",
     "model.batch_size=8",
 ]
+TINY_AUTO = [
+    *("model=auto", "model.folds=2", "model.candidates.frozen_levelled=null", "model.candidates.frozen_turned=null"),
+    *("model.candidates.frozen.blocks.network.size=28", "model.candidates.frozen.blocks.network.layers=[0]"),
+    *("model.candidates.fine_tuned.size=32", "model.candidates.fine_tuned.max_stride=8"),
+    *("model.candidates.fine_tuned.min_steps=15", "model.candidates.fine_tuned.turns=2"),
+]
 DEVICES = ["cpu", *["cuda:0"] * torch.cuda.is_available()]
 CLASSES = ("disc", "ring", "square")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import config, custom, in_process, planned_run
+from helpers import TINY_AUTO, config, custom, in_process, planned_run
 from PIL import Image
 
 import urine_lab
@@ -14,16 +14,10 @@ from urine_lab.tasks.auto.fitting import choose_and_fit
 from urine_lab.tasks.auto.selection import Contest, spread_over_groups
 
 pytestmark = pytest.mark.xdist_group("auto")
-SMALL = [
-    *("model=auto", "model.folds=2", "model.candidates.frozen_levelled=null", "model.candidates.frozen_turned=null"),
-    *("model.candidates.frozen.blocks.network.size=28", "model.candidates.frozen.blocks.network.layers=[0]"),
-    *("model.candidates.fine_tuned.size=32", "model.candidates.fine_tuned.max_stride=8"),
-    *("model.candidates.fine_tuned.min_steps=15", "model.candidates.fine_tuned.turns=2"),
-]
 
 
 def test_it_says_what_it_chose_and_its_bundle_and_export_give_the_runs_predictions(tmp_path, shapes):
-    arguments = ["run", *custom(shapes), *SMALL, "trainer.max_time=10m", "study=s"]
+    arguments = ["run", *custom(shapes), *TINY_AUTO, "trainer.max_time=10m", "study=s"]
     output = in_process(tmp_path, *arguments)
     study, tried = urine_lab.load(tmp_path / "outputs/s"), pd.read_csv(tmp_path / "outputs/s/tables/candidates.csv")
     assert list(tried["candidate"]) == ["frozen", "fine_tuned"] and [study.chosen] == list(study.runs["arm"])
@@ -39,7 +33,7 @@ def test_it_says_what_it_chose_and_its_bundle_and_export_give_the_runs_predictio
 
 
 def test_no_fold_predicts_a_group_that_it_was_trained_on_and_none_sees_a_test_group(tmp_path, shapes):
-    run = planned_run(tmp_path, *custom(shapes), *SMALL)
+    run = planned_run(tmp_path, *custom(shapes), *TINY_AUTO)
     job, groups, asked = run.job, run.job.data.rows["group"].to_numpy(), []
 
     class Spy:
@@ -76,13 +70,13 @@ def test_time_goes_to_the_candidates_in_their_order(tmp_path, shapes):
     training = config().trainer
 
     def within(seconds):
-        task, trainer = run.task.within(seconds, paces, training)
+        task, trainer = run.task.fitted_into(seconds, paces, training)
         return list(task.active), trainer.steps, task.active["frozen_levelled"].blocks["network"].size
 
     assert within(400) == (list(costs), 500, 98)
     assert within(130) == (list(costs)[:3], 200, 98)
     assert within(25) == (["frozen_levelled"], None, 70)
-    assert "over trainer.max_time" in " ".join(run.task.within(2, paces, training)[0].adaptations())
+    assert "over trainer.max_time" in " ".join(run.task.fitted_into(2, paces, training)[0].adaptations())
 
 
 def test_a_large_specimen_does_not_stand_for_its_class():

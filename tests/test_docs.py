@@ -5,7 +5,7 @@ import shlex
 
 import pandas as pd
 import pytest
-from helpers import ROOT, TINY_DETECTOR, config, draw_class_folders, draw_photos, in_process, noise, save
+from helpers import ROOT, TINY_AUTO, TINY_DETECTOR, config, draw_class_folders, draw_photos, in_process, noise, save
 
 import urine_lab
 
@@ -36,6 +36,8 @@ def shrunken(words):
     usual, limits = ["model.size=32", "model.batch_size=8", "trainer.steps=2"], []
     if "hybrid" in text:
         usual = ["model.blocks.network.size=28"]
+    elif "model=auto" in text:
+        usual = [*TINY_AUTO, "model.candidates.frozen=null", "trainer.steps=2"]
     elif "retinanet" in text:
         usual = [*TINY_DETECTOR, "trainer.steps=2"]
     if re.search("dataset=(umid|urised2k|pollen23e)", text):
@@ -44,7 +46,7 @@ def shrunken(words):
         limits += ["search.n_trials=2", "search.folds=2"]
     elif "-m" in words:
         limits += ["split.index=0"]
-    if re.search("exclude_one|only_one|nagai", text):
+    if re.search("exclude_one|only_one|screen|nagai", text):
         limits += ["aug.use=[zoom]"]
     if "nagai" in text:
         limits += ["aug.n_images=16", "model.max_stride=4"]
@@ -95,7 +97,7 @@ def test_the_reference_names_every_option_and_config():
     reference = (ROOT / "docs/config.md").read_text().replace("```", "")
     named = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", reference))))
     assert {path.stem for path in ROOT.glob("conf/*/*.yaml")} - named == set()
-    for model in ("classifier", "hybrid", "retinanet"):
+    for model in ("classifier", "hybrid", "retinanet", "auto"):
         settings = config(f"model={model}", "search=custom").model_dump()
         options = {*settings, *(name for group in settings.values() if isinstance(group, dict) for name in group)}
         assert (options | set(settings["aug"]["operations"])) - named == set()

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from urine_lab.cli.overrides import CommandLine
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, no_such_option
 from urine_lab.core.settings import CONF
 from urine_lab.execution.processes import heavy_imports, preloading
 from urine_lab.study.overrides import Composed, forget_resolved, key_of, value_of
@@ -141,7 +141,7 @@ def _launcher(hydra_config: DictConfig) -> dict[str, Any] | None:
 def _reword(error: Exception) -> str:
     message = str(error).split("Config search path")[0].strip()
     if unknown := re.match(r"Could not override '([^']*)'\.\s+To append", message):
-        return f"There is no option {unknown[1]}. `--cfg job` lists the options."
+        return no_such_option(unknown[1])
     if unknown := re.match(r"Could not override '([^']*)'", message):
         return message if "Did you mean" in message else f"There is no config group {unknown[1]}. See --help."
     if isinstance(error, OverrideParseException):

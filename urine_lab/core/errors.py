@@ -10,6 +10,10 @@ class UserError(Exception):
     """Bad input. The message names the file or option, the cause and the fix."""
 
 
+def no_such_option(name: str) -> str:
+    return f"There is no option {name}. `--cfg job` lists the options."
+
+
 def some(names: Iterable[object], limit: int = 5) -> str:
     """List the first few names, so that a message stays short."""
     listed = [str(name) for name in names]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, field_validator
 
 from urine_lab.augment.policy import Policy
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, no_such_option
 from urine_lab.core.parts import Part
 from urine_lab.core.settings import Seconds, Settings
 from urine_lab.data.source import Source
@@ -111,7 +111,7 @@ def _explain(problem: Any, values: dict[str, Any]) -> str:
     if problem["type"] == "extra_forbidden" and option == "experiment":
         return "An experiment's file must have `# @package _global_` as its very first line, above any other comment."
     if problem["type"] == "extra_forbidden":
-        return f"There is no option {option}. `--cfg job` lists the options."
+        return no_such_option(option)
     if option == "trainer" and problem["type"] == "value_error":
         message = problem["msg"].removeprefix("Value error, ")
         return f"{message[0].upper()}{message[1:]}." if message.startswith("there") else f"{message}."

@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, no_such_option
 
 Compose = Callable[[list[str]], DictConfig]
 _RESOLVED: dict[str, Any] = defaultdict(dict)
@@ -75,7 +75,7 @@ class Composer:
             try:
                 values = _with(values, key_of(text).split("."), value_of(text))
             except (LookupError, TypeError, ValueError):
-                raise UserError(f"There is no option {key_of(text)}. `--cfg job` lists the options.") from None
+                raise UserError(no_such_option(key_of(text))) from None
         return replace(composed, values=values, given=list(map(key_of, texts)))
 
     def _by_hydra(self, texts: tuple[str, ...]) -> Composed:

@@ -18,7 +18,7 @@ FILLED = 0.92
 
 
 def seconds_for(variant: Variant) -> float | None:
-    return variant.config.model.time_limit(variant.config.trainer)
+    return variant.config.model.seconds_allowed(variant.config.trainer)
 
 
 def fit_into_time(variants: list[Variant], plan: Plan, slot: Slot, data_sets: DataSets) -> list[Variant]:
@@ -34,7 +34,7 @@ def fit_into_time(variants: list[Variant], plan: Plan, slot: Slot, data_sets: Da
 
     def measure(file: Path) -> None:
         say("Timing a little of the work, to fit it into trainer.max_time.")
-        file.write_text(json.dumps([run.task.pace(run.job, len(run.test), slot) for run in kinds.values()]))
+        file.write_text(json.dumps([run.task.measure_pace(run.job, len(run.test), slot) for run in kinds.values()]))
 
     # Beside the studies, not in the cache, which users may delete.
     saved = plan.folder.parent / ".paces" / f"{digest(plan.study.name, sizes, slot.device, slot.threads)}.json"
@@ -50,7 +50,7 @@ def fit_into_time(variants: list[Variant], plan: Plan, slot: Slot, data_sets: Da
             for pace, run in zip(paces, kinds.values(), strict=True)
             if run.task.pace_kind == config.model.pace_kind
         ]
-        model, trainer = config.model.within(FILLED * seconds, alike, config.trainer)
+        model, trainer = config.model.fitted_into(FILLED * seconds, alike, config.trainer)
         return replace(variant, config=config.model_copy(update={"model": model, "trainer": trainer}))
 
     return list(map(fitted, variants))

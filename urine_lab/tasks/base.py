@@ -120,7 +120,7 @@ class Task(Settings):
         """By which its arms are chosen and compared."""
         return source.metric
 
-    def objective(self, source: Source) -> str:
+    def search_objective(self, source: Source) -> str:
         """What a search raises. Where there is one, it is smoother than the metric, which jumps with each error."""
         smooth = {"accuracy": "brier_skill", "balanced_accuracy": "balanced_brier_skill"}
         return smooth.get(self.metric(source), self.metric(source))
@@ -136,18 +136,18 @@ class Task(Settings):
         """The steps of gradient descent, for a model that takes any."""
         return None
 
-    def time_limit(self, training: Training) -> float | None:
+    def seconds_allowed(self, training: Training) -> float | None:
         """The seconds into which a run must be fitted."""
         return training.max_time
 
     def cost_identity(self, job: Job[Any]) -> dict[str, Any]:
-        """What may change its `pace`."""
+        """What may change its pace."""
         return self.identity(job.policy)
 
-    def pace(self, job: Job[Any], tested: int, slot: Slot) -> Any:
-        """Timings of a run with this many test rows, as plain values for `within`."""
+    def measure_pace(self, job: Job[Any], tested: int, slot: Slot) -> Any:
+        """Timings of a run with this many test rows, as plain values for `fitted_into`."""
 
-    def within(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
+    def fitted_into(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
         """The settings that take no longer at any of these paces, and no longer name a time."""
         raise UserError("trainer.max_time needs a model that is trained in steps. Leave it out.")
 

@@ -71,12 +71,12 @@ class FineTuning(Task, Backbone, Optimisation):
         settings = self.model_dump(mode="json", exclude=free | {"dropout", "label_smoothing", "weights"})
         return settings | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
 
-    def pace(self, job: Job[Any], tested: int, slot: Slot) -> tuple[float, float]:
+    def measure_pace(self, job: Job[Any], tested: int, slot: Slot) -> tuple[float, float]:
         from urine_lab.tasks.pace import time_steps
 
         return time_steps(self, job, (self.validations + 1) * len(job.val) + tested, slot)
 
-    def within(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
+    def fitted_into(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
         steps = min(math.floor((seconds - besides) / step) for step, besides in paces)
         if steps < 1:
             least = max(step + besides for step, besides in paces) / seconds * (training.max_time or seconds)

@@ -62,6 +62,10 @@ class Progress(Callback):
     ) -> None:
         self._on_step, self._on_curves = on_step, on_curves
 
+    def of_part(self, number: int, parts: int) -> "Progress":
+        """For one of several trainings in a run. Their curves are not the run's."""
+        return Progress(lambda done: self._on_step((number + done) / parts))
+
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, _: Any, __: Any, index: int) -> None:
         self._on_step(_share_done(trainer, (index + 1) / trainer.num_training_batches))
 

@@ -20,7 +20,7 @@ from urine_lab.models.sizing import AUTO
 from urine_lab.runs.runner import Run
 from urine_lab.study.arms import run_of
 from urine_lab.study.checks import refuse_idle_options
-from urine_lab.study.config import Search
+from urine_lab.study.config import Config, Search
 from urine_lab.study.datasets import DataSets
 from urine_lab.study.grid import Variant, variant_of
 from urine_lab.study.overrides import Compose, Composed, Composer, key_of, parse
@@ -44,12 +44,9 @@ class Candidates:
         self.settings: Search = config.search
         if config.model.pace_kind == "auto":
             raise UserError("model=auto makes its own choice. Leave search= out, or search model=classifier or hybrid.")
-        self.objective = config.search.objective or f"val_{config.model.objective(config.dataset)}"
-        # A length on the command line takes the place of the model's own.
-        limited = config.trainer.steps or config.trainer.epochs or config.trainer.max_time
-        lengths = limited or {"trainer.steps", "trainer.epochs"} & set(map(key_of, arguments))
-        self.space = read_space(config.search.space | ({"model.default_epochs": None} if lengths else {}), arguments)
+        self.objective = config.search.objective or f"val_{config.model.search_objective(config.dataset)}"
         self.data_sets = DataSets(config.home)
+        self.space = read_space(_declared(self.data_sets.suited(config), arguments), arguments)
         self.steps: int | None = None  # what trainer.max_time comes to
 
         data = self.data_sets.of(config)
@@ -153,6 +150,26 @@ class Candidates:
             "tuned_on": config.tuned_on,
         }
         return "# @package _global_\n" + yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _declared(config: Config, arguments: Sequence[str]) -> dict[str, str | None]:
+    """The config's space, fitted to the other settings."""
+    assert config.search
+    space, trainer = dict(config.search.space), config.trainer
+    if space.get("model.size") == AUTO:
+        size = getattr(config.model, "size", 64)
+        step = 16 * max(1, round(size / 48))  # about a third
+        space["model.size"] = f"choice({max(16, size - step)},{size},{size + step})"
+    if (
+        trainer.steps
+        or trainer.epochs
+        or trainer.max_time
+        or {"trainer.steps", "trainer.epochs"} & set(map(key_of, arguments))
+    ):
+        space.pop("model.default_epochs", None)
+    if getattr(config.model, "weights", None):  # they fit one backbone
+        space.pop("model.backbone", None)
+    return space
 
 
 def _value_at(key: str, level: Any) -> Any:

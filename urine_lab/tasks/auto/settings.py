@@ -1,5 +1,6 @@
 """The settings of model=auto: its candidates, and which of them its time allows."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -82,10 +83,13 @@ class Auto(Task):
         own = replace(job, train=train, val=train[:0], policy=_policy_for(candidate, job.policy))
         return own if isinstance(candidate, Classifier) else replace(own, budget=None, callbacks={}, trainer_options={})
 
-    def time_limit(self, training: Training) -> float | None:
+    def seconds_allowed(self, training: Training) -> float | None:
         return training.max_time or (None if training.steps or training.epochs else self.default_time)
 
-    def pace(self, job: Job[Crops], tested: int, slot: Slot) -> dict[str, Any]:
+    def cost_identity(self, job: Job[Any]) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def measure_pace(self, job: Job[Crops], tested: int, slot: Slot) -> dict[str, Any]:
         """For each candidate, the seconds of all its fits: those for each step, and those besides."""
         from urine_lab.tasks.pace import time_steps
 
@@ -100,7 +104,7 @@ class Auto(Task):
                 costs[name] = step * fits, besides + fits
         return {"settings": self.model_dump_json(), "costs": costs, "steps": job.budget and job.budget.steps}
 
-    def within(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
+    def fitted_into(self, seconds: float, paces: list[Any], training: Training) -> tuple[Self, Training]:
         """The candidates that fit, in their order. The first is always tried, on smaller crops if need be."""
         paces = [pace for pace in paces if pace["settings"] == self.model_dump_json()]
         kept: dict[str, Hybrid | Classifier] = {}
@@ -108,7 +112,7 @@ class Auto(Task):
         for name, candidate in self.active.items():
             step, besides = np.max([pace["costs"][name] for pace in paces], axis=0)
             if step:
-                usual = min(pace["steps"] for pace in paces)
+                usual = training.steps or min(pace["steps"] for pace in paces)
                 steps = min(usual, max(math.floor((seconds - besides) / step), LEAST_STEPS))
                 besides += step * steps
             if besides > seconds and kept:
@@ -133,9 +137,14 @@ class Auto(Task):
     def fit(
         self, job: Job[Crops], device: str, callbacks: Sequence["Callback"] = (), folder: Path | None = None
     ) -> Fitted:
+        from urine_lab.tasks.study_callbacks import Progress
+
+        numbers, most = itertools.count(), len(self.active) * (self.folds + 1)
+
         def fit(name: str, rows: np.ndarray) -> Fitted:
-            candidate = self.active[name]
-            return candidate.fit(self._job_for(candidate, job, rows), device)
+            candidate, number = self.active[name], next(numbers)
+            progress = [own.of_part(number, most) for own in callbacks if isinstance(own, Progress)]
+            return candidate.fit(self._job_for(candidate, job, rows), device, progress)
 
         rows = self._learnt_from(job.data, np.union1d(job.train, job.val), job.split_seed)
         return choose_and_fit(job, rows, list(self.active), self.folds, fit)

@@ -1,0 +1,3 @@
+defaults: [classifier, _self_]
+
+backbone: resnet18.a1_in1k
