@@ -1,4 +1,4 @@
-"""The evidence for the default augmentation and for the presets, from folds that leave out the first split's test groups.
+"""The evidence for the default augmentation and the presets, from folds without the first split's test groups.
 
 python -m experiments.validation_folds WORKDIR [default_augmentation] [networks]
 

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from urine_lab.tasks.classifier.data import CropDataModule
     from urine_lab.tasks.classifier.module import ClassifierModule
 
+USUAL_WIDTH = 128  # of the features, up to which the head has its full learning rate
+
 
 class Classifier(FineTuning):
     task: Literal["classifier"]
@@ -119,7 +121,14 @@ class Classifier(FineTuning):
             if self.loss
             else SmoothedCrossEntropy(log_prior.softmax(0), self.label_smoothing)
         )
-        return ClassifierModule(network, loss, log_prior, crops.scored_as, self)
+        return ClassifierModule(network, loss, log_prior, crops.scored_as, self._optimisation(network))
+
+    def _optimisation(self, network: nn.Sequential) -> Self:
+        """Each of many normalised features moves the scores as much as each of few, so a wide head would overshoot."""
+        if self.network or not self.normalise_features:
+            return self
+        width = next(layer for layer in network[1].modules() if isinstance(layer, nn.Linear)).in_features
+        return self.model_copy(update={"head_lr_factor": self.head_lr_factor * min(1, USUAL_WIDTH / width)})
 
     def data_module(self, job: Job[Crops], *, test: np.ndarray | None = None, device: str = "cpu") -> "CropDataModule":
         from urine_lab.tasks.classifier.data import CropDataModule
