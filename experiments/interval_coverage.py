@@ -44,6 +44,7 @@ SCENARIOS = [
     Scenario("both", 0.5, 0.4),
     Scenario("both, and real effects", 0.5, 0.4, handicap=0.2, arms=3),
     Scenario("both, with 3 seeds", 0.5, 0.4, seeds=3, arms=4),
+    Scenario("both, on 3 splits", 0.5, 0.4, splits=3),
     Scenario("both, on 5 folds", 0.5, 0.4, split="kfold", splits=5),
     Scenario("both, on one split", 0.5, 0.4, splits=1),
 ]

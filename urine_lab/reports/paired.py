@@ -59,13 +59,15 @@ class Cells:
     def _of_repeated(self, terms: np.ndarray) -> PairedEstimate:
         count, mean = self.splits, terms.mean(axis=0)
         scores, shifts = self.by_split(mean), self._jackknife(mean)
-        between = scores.var(ddof=1)
 
         pairs = count * (count - 1)
         squares = np.bincount(self.group, shifts**2)
         of_groups = max(0, (np.bincount(self.group, shifts) ** 2 - squares).sum() / pairs)
+        by_their_groups = self._within_split(mean) - of_groups
+        # Two or three splits often agree by chance far better than their test groups allow.
+        between = max(scores.var(ddof=1), by_their_groups / count**2)
         # How much better one split's models are on any group at all: the work of its training set, and of its seed
-        of_models = max(0, between - self._within_split(mean) + of_groups)
+        of_models = max(0, between - by_their_groups)
         of_seeds = 0.0
         if (seeds := len(terms)) > 1:
             deviations = terms - mean

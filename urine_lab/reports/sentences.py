@@ -71,6 +71,9 @@ def _of_operations(summary: Summary) -> list[str]:
         ]
         if named:
             lines.append(f"{title}: {some(named, MOST_NAMED)}.")
+    if len(unclear := effects.dropna(subset="needed")):
+        largest = unclear.iloc[0]
+        lines.append(f"{settling(largest)} would settle {largest['operation']}, the largest unclear effect.")
     return [f"The change in {summary.metric} from using each operation:", *lines]
 
 
@@ -79,11 +82,11 @@ def _of_arms(summary: Summary) -> list[str]:
     table = table.sort_values("difference", key=np.abs, ascending=False)
     found, lines = table[table["verdict"].isin(["helps", "hurts"])], []
     for row in found.head(3).to_dict("records"):
-        by = "the Brier score" if row["evidence"] == "brier" else summary.metric
+        by = ", judged by the Brier score" if row["evidence"] == "brier" else ""
         change = _change(row["difference"], row["difference_low"], row["difference_high"])
         lines.append(
-            f"'{row['arm']}' is {'better' if row['verdict'] == 'helps' else 'worse'} than '{row['against']}', "
-            f"judged by {by}. Its {summary.metric} differs by {change}."
+            f"'{row['arm']}' is {'better' if row['verdict'] == 'helps' else 'worse'} than '{row['against']}'{by}. "
+            f"Its {summary.metric} differs by {change}."
         )
     if len(found) > 3:
         lines.append(f"{len(found) - 3} more arms differ from their baseline; the table of arms has them.")

@@ -138,7 +138,7 @@ def readable_arms(table: pd.DataFrame) -> pd.DataFrame:
             if table["against"].nunique() > 1:
                 cells["against"] = row["against"]
             cells["difference"] = signed(row["difference"])
-            cells["95% CI of it"] = _span(row["difference_low"], row["difference_high"])
+            cells["CI of difference"] = _span(row["difference_low"], row["difference_high"])
             cells |= _verdict(row)
         rows.append(cells)
     return pd.DataFrame(rows).fillna("")
