@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY_AUTO, config, custom, in_process, planned_run
+from helpers import TINY_AUTO, config, custom, in_process, plan, planned_run
 from PIL import Image
 
 import urine_lab
 from urine_lab.bundle import Bundle
+from urine_lab.core.errors import UserError
 from urine_lab.models.turning import over_turns
 from urine_lab.tasks.auto.fitting import choose_and_fit
 from urine_lab.tasks.auto.selection import Contest, spread_over_groups
@@ -77,6 +78,11 @@ def test_time_goes_to_the_candidates_in_their_order(tmp_path, shapes):
     assert within(130) == (list(costs)[:3], 200, 98)
     assert within(25) == (["frozen_levelled"], None, 70)
     assert "over trainer.max_time" in " ".join(run.task.fitted_into(2, paces, training)[0].adaptations())
+
+
+def test_a_study_of_augmentations_that_no_candidate_would_use_is_refused(tmp_path, shapes):
+    with pytest.raises(UserError, match="augments only its fine-tuned candidate"):
+        plan(tmp_path, *custom(shapes), "model=auto", "model.candidates.fine_tuned=null", "aug=screen")
 
 
 def test_a_large_specimen_does_not_stand_for_its_class():

@@ -112,7 +112,7 @@ def test_the_report_is_one_page_that_runs_nothing(finished):
         assert page.locator("script").count() == 0
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) > 7 and min(widths) > 0
-        for text in (*AWKWARD, "Split by group folder", "optimistic", "background's colour alone"):
+        for text in (*AWKWARD, "Split by group folder", "Validation favours", "background's colour alone"):
             assert text in page.inner_text("body")
 
 

@@ -1,6 +1,7 @@
 """From paired differences to verdicts, and to what would settle an unclear one."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -13,6 +14,7 @@ from urine_lab.reports.statistics import ALPHA, holm
 NEGLIGIBLE = 0.01
 # More than these are not worth training.
 MOST_SPLITS, MOST_SEEDS = 100, 30
+USUAL_SPLITS = 10
 
 Verdict = Literal["helps", "hurts", "negligible", "unclear"]
 
@@ -74,16 +76,28 @@ def _settled_by(results: Results, metric: PairedEstimate, brier: PairedEstimate,
     """The least that would detect the difference four times in five, or show it negligible, if it is as measured."""
     if np.isnan(metric.error):
         return None
-    # For each score, the share of its variance that may remain
-    reach = metric.detectable(2 * family), metric.quantile(1 - ALPHA / 2) * metric.error
-    shares = [(metric, max(abs(metric.value) / reach[0], (NEGLIGIBLE - abs(metric.value)) / reach[1]) ** 2)]
-    if metric.value * brier.value < 0:
-        shares.append((brier, (brier.value / brier.detectable(2 * family)) ** 2))
+    seeds, splits = results.seeds, len(results.splits)
 
-    for name, now, most in (("seeds", results.seeds, MOST_SEEDS), ("splits", len(results.splits), MOST_SPLITS)):
-        parts = ((getattr(estimate, f"by_{name}") / estimate.error**2, share) for estimate, share in shares)
-        counts = [now * part / (part + share - 1) for part, share in parts if part and part + share > 1]
-        if min(counts, default=np.inf) <= most:
-            return name, max(now + 1, math.ceil(min(counts)))
-    groups = results.rows["group"].nunique() / min(1, max(share for _, share in shares))
+    def shortfall(metric: PairedEstimate, brier: PairedEstimate) -> float:
+        """By what factor the standard error is too large."""
+        needed = [
+            abs(metric.value) / metric.detectable(2 * family),
+            (NEGLIGIBLE - abs(metric.value)) / (metric.quantile(1 - ALPHA / 2) * metric.error),
+            abs(brier.value) / brier.detectable(2 * family) if metric.value * brier.value < 0 else 0,
+        ]
+        return 1 / max(needed)
+
+    def least(what: str, now: int, most: int) -> tuple[str, int] | None:
+        counts = range(now + 1, most + 1) if getattr(metric, f"by_{what}") else range(0)
+
+        def is_enough(count: int) -> bool:
+            return shortfall(metric.with_more(what, now, count), brier.with_more(what, now, count)) <= 1
+
+        return next(((what, count) for count in counts[bisect_left(counts, True, key=is_enough) :]), None)
+
+    if enough := least("seeds", seeds, MOST_SEEDS) or least("splits", splits, MOST_SPLITS):
+        return enough
+    if splits < USUAL_SPLITS and results.arms[0].config.get("split", {}).get("kind") == "repeated":
+        return "splits", USUAL_SPLITS  # fewer say too little of what the groups allow
+    groups = results.rows["group"].nunique() * max(1, shortfall(metric, brier)) ** 2
     return "specimens", math.ceil(float(f"{groups:.2g}"))

@@ -13,7 +13,7 @@ def learning_curve(results: Results, table: pd.DataFrame) -> pd.DataFrame:
         for smaller, arm in zip([None, *arms], arms, strict=False):
             row = {"curve": name, "arm": arm.name, "train_share": arm.train_share, "groups": arm.training_groups}
             row |= scores.loc[[arm.name], ["test", "low", "high"]].iloc[0].to_dict()
-            if smaller:
+            if smaller and smaller.runs != arm.runs:
                 gain = cells.estimate((results.terms("test", arm) - results.terms("test", smaller))[0])
                 row |= dict(zip(("gain", "gain_low", "gain_high"), (gain.value, *gain.interval(-1)), strict=True))
             rows.append(row)

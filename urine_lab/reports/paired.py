@@ -5,7 +5,7 @@ covariance between splits. The splits covary through the test groups that they s
 through the training groups that they share, for which Nadeau and Bengio's correction applies.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,13 @@ class PairedEstimate(Estimate):
     # The parts of the variance that shrink in proportion as these are added
     by_splits: float = 0
     by_seeds: float = 0
+    most_freedom: float = 1  # that its groups allow, however many splits there are
+
+    def with_more(self, what: str, before: int, after: int) -> "PairedEstimate":
+        """As it would be with more `splits` or `seeds`."""
+        variance = self.error**2 - getattr(self, f"by_{what}") * (1 - before / after)
+        freedom = max(self.freedom, min(after - 1, self.most_freedom))
+        return replace(self, error=float(np.sqrt(max(variance, 0))), freedom=freedom)
 
 
 @dataclass(frozen=True)
@@ -114,4 +121,4 @@ class Cells:
         variance, doubt = sum(part for part, _ in parts), sum(part**2 / freedom for part, freedom in parts)
         freedom = min(variance**2 / doubt if doubt else np.inf, self._effective_groups)
         error = not_zero(np.sqrt(variance), self.groups)
-        return PairedEstimate(float(value), error, max(1, freedom), float(by_splits), float(by_seeds))
+        return PairedEstimate(float(value), error, max(1, freedom), by_splits, by_seeds, self._effective_groups)

@@ -34,6 +34,8 @@ def headline(summary: Summary) -> str:
     comparison, score = summary.results.comparison, spell(summary.headline)
     if comparison.leaky:
         return f"Test {summary.metric} on a leaky split: {score}. Expect less on new specimens."
+    if np.isnan(summary.headline.error):
+        return f"Test {summary.metric}: {score}. To test more groups, add -m split=kfold or more specimens."
     how = "; the arm was chosen on validation data" if len(summary.rivals) > 1 else ""
     if comparison.winner:
         how = "; no trial of the search saw these test groups"
@@ -119,12 +121,15 @@ def settling(row: pd.Series) -> str:
     return f"About {row['needed']:,.0f} {row['settled_by']} in all"
 
 
+def _used(arm: Arm) -> str:
+    return ", ".join(name for name, on in arm.levels.items() if on) or "none of the operations"
+
+
 def _of_recommendations(summary: Summary) -> list[str]:
     scores, lines = summary.table.set_index("arm"), []
     for arm in summary.results.arms:
         if arm.role == "recommended":
-            used = [name for name, on in arm.levels.items() if on]
-            lines.append(f"The combination that validation recommends ('{arm.name}'): {', '.join(used) or 'nothing'}.")
+            lines.append(f"The combination that validation recommends ('{arm.name}') uses {_used(arm)}.")
         elif arm.role == "by_split":
             row = scores.loc[[arm.name]].iloc[0]
             lines.append(
@@ -138,6 +143,8 @@ def _of_learning_curves(summary: Summary) -> list[str]:
     curves, lines = summary.learning_curve, []
     for name, points in curves.groupby("curve", sort=False) if len(curves) else ():
         before, last = points.iloc[-2], points.iloc[-1]
+        if pd.isna(last.get("gain")):
+            continue  # too few groups for these shares to differ
         meaning = "so it is unclear whether more labelled specimens would help"
         if last["gain_low"] > 0:
             meaning = "so the curve is still rising, and more labelled specimens are likely to help"
@@ -165,38 +172,57 @@ def context(summary: Summary) -> list[str]:
     """The choice, and the figures that put the headline in proportion."""
     results, chosen, lines = summary.results, summary.chosen, []
     if len(summary.rivals) > 1 and not results.comparison.winner:
-        own = summary.table.set_index("arm")["test"][chosen.name]
-        # With one split, no test group has helped to choose the arm.
-        doubt = ", is optimistic: its test groups helped to choose it in other splits"
-        score = f"Its own test score, {own:.3f}{doubt}." if len(results.splits) > 1 else ""
-        lines.append(f"Validation favours '{chosen.name}'. {score}".strip())
+        uses = f", which uses {_used(chosen)}" if chosen.levels and not chosen.role else ""
+        lines.append(f"Validation favours '{chosen.name}'{uses}.")
+        if set(summary.within_splits) != {results.arms.index(chosen)} and len(results.splits) > 1:
+            own = summary.table.set_index("arm")["test"][chosen.name]
+            lines[-1] += (
+                f" Its own test score, {own:.3f}, is optimistic: its test groups helped to choose it in other splits."
+            )
     if results.seeds > 1:
         lines.append(f"Each arm's figures are means over its {results.seeds} seeds.")
     if len(summary.shown) < len(results.arms):
         lines.append(f"Shown are the {len(summary.shown)} arms that do best on validation; tables/arms.csv has all.")
     if summary.background:
-        shares = results.rows["scored"].value_counts(normalize=True)
-        blind = shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
         rim = f"The background's colour alone scores {spell(summary.background[0])}"
-        lines.append(f"{rim}; always naming the commonest class, {blind:.3f}.")
+        lines.append(f"{rim}; always naming the commonest class, {_blind_score(results):.3f}.")
     return lines
 
 
 def cautions(summary: Summary) -> list[str]:
     results = summary.results
     lines = _of_missing_runs(results)
-    if summary.background and not (lead := summary.background[1]).interval(-1)[0] > 0:
-        how = "no better" if lead.value <= 0 else "not clearly better"
-        lines.append(
-            f"The model does {how} than a guess from the background's colour alone: its lead is "
-            f"{_change(lead.value, *lead.interval(-1))}. It may have learnt the specimens' lighting, not the particles."
-        )
+    if summary.background:
+        lines += _of_the_background(results, *summary.background)
+    if results.comparison.unit == "crop" and (untested := set(results.comparison.classes) - set(_tested(results))):
+        lines.append(f"These scores leave out the classes that no split could test: {some(sorted(untested))}.")
     if rising := [arm.name for arm in results.arms if _was_rising(results, arm)]:
         lines.append(
             f"The validation score was still rising at the end for {len(rising)} of {len(results.arms)} arms "
-            f"({some(rising, 3)}). Short runs favour weak augmentation: train for more steps or epochs."
+            f"({some(rising, 3)}). Train for longer: short runs are unfair to whatever learns slowly."
         )
     return lines
+
+
+def _tested(results: Results) -> pd.Series:
+    return results.rows["scored"][results.held_out("test").any(axis=0)]
+
+
+def _blind_score(results: Results) -> float:
+    shares = _tested(results).value_counts(normalize=True)
+    return shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
+
+
+def _of_the_background(results: Results, background: Estimate, lead: Estimate) -> list[str]:
+    low, high = lead.interval(-1)
+    if not (lead.value <= 0 or low <= 0):
+        return []
+    how = "does no better" if lead.value <= 0 else "is not clearly better"
+    warning = f"The model {how} than a guess from the background's colour alone."
+    warning += f" Its lead is {_change(lead.value, low, high)}."
+    if background.interval()[0] > _blind_score(results):
+        warning += " It may have learnt the specimens' lighting, not the particles."
+    return [warning]
 
 
 def _of_missing_runs(results: Results) -> list[str]:

@@ -61,7 +61,7 @@ class Summary:
         return arms[int(self._best(fixed, self._val, results.tie_breakers().mean(axis=1)))]
 
     @cached_property
-    def _within_splits(self) -> list[int]:
+    def within_splits(self) -> list[int]:
         """For each split, the arm that its own validation groups favour."""
         results, arms = self.results, self.results.arms
         if self.chosen.name == results.comparison.winner:
@@ -76,7 +76,7 @@ class Summary:
     @cached_property
     def _test(self) -> np.ndarray:
         """The evidence of each arm, and last that of choosing within each split."""
-        return self.results.evidence("test", [*self._throughout, self._within_splits])
+        return self.results.evidence("test", [*self._throughout, self.within_splits])
 
     @cached_property
     def headline(self) -> Estimate:

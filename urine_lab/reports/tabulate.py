@@ -111,7 +111,7 @@ def _grid(summary: Summary) -> pd.DataFrame | None:
     """Test scores with the last swept setting across and the others down, as papers print them."""
     varied = factors(summary.results)
     settings = [key for key in varied if key != "aug"]
-    if not settings:
+    if not settings or list(varied) == ["split.train_share"]:
         return None
     across = settings[-1]
     down = [key for key in varied if key != across]

@@ -41,6 +41,13 @@ def refuse_equivalent_pools(runs: list[Run]) -> None:
                 )
 
 
+def refuse_idle_augmentation(variants: list[Variant]) -> None:
+    for variant in variants:
+        compared = variant.config.aug.arms or variant.label or any(key.split(".")[0] == "aug" for key in variant.swept)
+        if compared and (why := variant.config.model.why_not_augmented()):
+            raise UserError(f"These arms would all be the same, because {why}.")
+
+
 def refuse_idle_options(planned: list[tuple[Variant, Samples]]) -> None:
     """Refuse an option on the command line that no arm would use."""
 

@@ -44,13 +44,22 @@ class Search(Settings):
     n_trials: PositiveInt
     max_time: Seconds | None
     folds: int = Field(ge=2)
-    objective: str | None = Field(None, pattern="^val_")
+    objective: str | None = None
     short_run: float | None = Field(None, gt=0, lt=1)
     second_objective: Literal["ms_per_image"] | None
     sampler: dict[str, Any]
     pruner: dict[str, Any] | None
     seed: NonNegativeInt
     storage: str | None
+
+    @field_validator("objective")
+    @classmethod
+    def _is_of_validation(cls, name: str | None) -> str | None:
+        if name and not name.startswith("val_"):
+            raise ValueError("name a val_ column of runs.csv, such as val_accuracy")
+        if name == "val_loss":
+            raise ValueError("a search raises its objective; use val_brier_skill")
+        return name
 
     @field_validator("sampler")
     @classmethod

@@ -113,7 +113,8 @@ def _save_comparison(plan: Plan, comparison: Comparison, data: Data, folder: Pat
     partitions = {f"split_{index}": names[data.assignments[index]] for index in comparison.splits}
     write_csv(samples.rows[listed].assign(**partitions), folder / plan.study.file_name(number, "splits.csv"))
 
-    policies = [plan.runs[next(iter(arm.runs.values()))].job.policy for arm in comparison.arms]
+    runs = (plan.runs[arm.all_ids[0]] for arm in comparison.arms)
+    policies = [run.job.policy for run in runs if not run.task.why_not_augmented()]
     if used := {name for policy in policies for name in policy.use}:
         trained = Split.of(data.assignments[comparison.splits[0], samples.particle_rows]).train
         policy = max(policies, key=lambda own: len(own.operations.model_extra or ()))

@@ -14,7 +14,12 @@ from urine_lab.data.splits import TEST, Scheme, leaking_groups, scarce_classes
 from urine_lab.runs.records import Arm, Comparison, Study
 from urine_lab.runs.runner import Run
 from urine_lab.study.arms import Member, arms_of, factors_of, spell
-from urine_lab.study.checks import refuse_equivalent_pools, refuse_idle_options, refuse_sweeping_shared_settings
+from urine_lab.study.checks import (
+    refuse_equivalent_pools,
+    refuse_idle_augmentation,
+    refuse_idle_options,
+    refuse_sweeping_shared_settings,
+)
 from urine_lab.study.config import Config
 from urine_lab.study.datasets import Data, DataSets
 from urine_lab.study.grid import Variant, varying
@@ -51,6 +56,7 @@ class Plan:
 def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: DataSets | None = None) -> Plan:
     first = variants[0].config
     refuse_sweeping_shared_settings(variants)
+    refuse_idle_augmentation(variants)
     data_sets = data_sets or DataSets(first.home)
 
     comparable: dict[str, list[Member]] = defaultdict(list)

@@ -102,6 +102,10 @@ class Task(Settings):
         """With values for the settings that follow from the data."""
         return self
 
+    def why_not_augmented(self) -> str | None:
+        """With the fix, if `aug` has no effect on it."""
+        return None
+
     def adaptations(self) -> list[str]:
         """A sentence for each thing that `suited_to` or the time has decided."""
         return []

@@ -65,7 +65,12 @@ class Auto(Task):
         return self.model_copy(update={"candidates": {name: own.suited_to(data) for name, own in self.active.items()}})
 
     def adaptations(self) -> list[str]:
-        return [f"model=auto tries {', '.join(self.active)}, and their averages.", *self.remarks]
+        averages = ", and their averages" if len(self.active) > 1 else ""
+        return [f"model=auto tries {', '.join(self.active)}{averages}.", *self.remarks]
+
+    def why_not_augmented(self) -> str | None:
+        reason = "model=auto augments only its fine-tuned candidate, which is left out or does not fit the time"
+        return None if self._fine_tuned else f"{reason}. Raise trainer.max_time, or use model=classifier"
 
     def identity(self, policy: Policy) -> dict[str, Any]:
         candidates = [(name, own.identity(_policy_for(own, policy))) for name, own in self.active.items()]
@@ -108,6 +113,7 @@ class Auto(Task):
         """The candidates that fit, in their order. The first is always tried, on smaller crops if need be."""
         paces = [pace for pace in paces if pace["settings"] == self.model_dump_json()]
         kept: dict[str, Hybrid | Classifier] = {}
+        lacking = 0.0
         remarks, training = [], training.model_copy(update={"max_time": None})
         for name, candidate in self.active.items():
             step, besides = np.max([pace["costs"][name] for pace in paces], axis=0)
@@ -116,6 +122,7 @@ class Auto(Task):
                 steps = min(usual, max(math.floor((seconds - besides) / step), LEAST_STEPS))
                 besides += step * steps
             if besides > seconds and kept:
+                lacking += besides
                 continue
             if step:
                 training = training.limited_to(steps)
@@ -127,7 +134,10 @@ class Auto(Task):
                 remarks.append(f"Even {name} alone needs about {besides:.0f} s, which is over trainer.max_time.")
             kept[name], seconds = candidate, seconds - besides
         if left_out := [name for name in self.active if name not in kept]:
-            remarks.append(f"There is no time for {', '.join(left_out)}. A longer trainer.max_time would allow more.")
+            more = 1.1 * (lacking - seconds)
+            remarks.append(
+                f"There is no time for {', '.join(left_out)}. For that, raise trainer.max_time by about {more:.0f} s."
+            )
         return self.model_copy(update={"candidates": kept, "remarks": tuple(remarks)}), training
 
     def prepare(self, job: Job[Crops], device: str) -> None:
