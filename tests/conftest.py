@@ -10,6 +10,8 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 # The tests start the command some fifty times, and each would compile the package anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# As the command sets it. In this process, the first command would take the setting away with it.
+os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,7 @@ def test_help_imports_nothing_heavy(arguments):
 
 def test_a_single_run_learns_is_marked_synthetic_and_its_bundle_repeats_its_predictions(tmp_path):
     output = cli(tmp_path, "run", "trainer.steps=40", "dataset.score_on=coarse", "workdir=work")
-    folder = tmp_path / "work/outputs/synthetic-classifier-all"
+    folder = tmp_path / "work/outputs/synthetic-classifier-flips"
     (run,) = runs_of(folder).to_dict("records")
     assert run["test_accuracy"] > 0.6 and run["synthetic"]
     for text in (output, (folder / "report.html").read_text(), (folder / "figures/roc.svg").read_text()):

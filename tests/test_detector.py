@@ -23,9 +23,11 @@ from helpers import (
 from PIL import Image
 from services import browser_page, mirrored
 
+import urine_lab
 from urine_lab.bundle import Bundle
 from urine_lab.core.errors import UserError
 from urine_lab.data.table import CORNERS
+from urine_lab.study.datasets import DataSets
 from urine_lab.study.plan import make_plan
 from urine_lab.study.session import local_slots
 from urine_lab.study.time_budget import fit_into_time
@@ -104,11 +106,17 @@ def test_an_augmentation_study_fits_into_its_time_and_is_reported(tmp_path, root
     assert steps == {int(re.search(r"(\d+) steps each", output)[1])}
     given = variants(*study[2:], "trainer.max_time=4s", "study=s", f"workdir='{tmp_path}'")
     again = make_plan(given, "", sweep=True)
-    assert {fit_into_time(given, again, local_slots(again, 6)[0])[0].config.trainer.steps} == steps
+    assert {fit_into_time(given, again, local_slots(again, 6)[0], DataSets(tmp_path))[0].config.trainer.steps} == steps
+
+    effects, means = pd.read_csv(folder / "tables/effects.csv"), runs.groupby("arm")["test_map50"].mean()
+    assert list(effects["effect"]) == pytest.approx(
+        list(means["all"] - means[["without_zoom", "without_noise"]]), abs=1e-6
+    )
+    assert (effects["low"] < effects["high"]).all() and effects["brier"].notna().all()
 
     medians = pd.DataFrame(
         json.loads((folder / "runs" / run / "record.json").read_text())["thresholds"]
-        for run in runs["run_id"][runs["arm"] == "all"]
+        for run in runs["run_id"][runs["arm"] == urine_lab.load(folder).chosen]
     ).median()
     assert Bundle(folder).manifest.thresholds == pytest.approx(medians.to_dict())
     assert sum("test_map50" in run.data.metrics for run in mirrored(store_uri(tmp_path))[1]) == 6
@@ -124,4 +132,4 @@ def test_a_single_run_on_synthetic_fields_needs_no_data_and_has_an_interval(tmp_
     output = cli(tmp_path, "run", *TINY_DETECTOR, "trainer.steps=100", "dataset.score_on=coarse", "study=s")
     (run,) = runs_of(tmp_path / "outputs/s").to_dict("records")
     assert run["synthetic"] and run["split_level"] == "specimen" and run["test_map50"] > 0.05
-    assert f"Test mAP50: {run['test_map50']:.3f} (95% interval" in output
+    assert f"mAP50 on new specimens: {run['test_map50']:.3f} (95% CI" in output

@@ -55,7 +55,7 @@ def test_a_very_rare_class_does_not_take_over_the_common_one(tmp_path):
     for path in root.glob("ring/*/*.png"):
         if path.stem != "0":
             path.unlink()
-    record, _ = train(tmp_path, *custom(root), *TINY, "trainer.steps=120", "model.label_smoothing=0.2")
+    record, _ = train(tmp_path, *custom(root), *TINY, "aug=all", "trainer.steps=120", "model.label_smoothing=0.2")
     assert record.per_class["test"]["recall"] == {"disc": 1, "ring": 1}
 
 

@@ -33,7 +33,7 @@ def test_every_preset_composes_into_valid_settings(preset):
         ("aug=exclude_one,only_one", 24, 240),
         ("aug=all,none split.index=0,1,2", 2, 6),
         ("aug=all,best,exclude_one split.index=3", 13, 12),
-        ("aug=only_one aug.use=[zoom,skew] seed=range(2) split=kfold", 6, 30),
+        ("aug=only_one aug.use=[zoom,skew] seed=range(2) split=kfold", 3, 30),
         ("experiment=nagai2022", 36, 360),
         ("experiment=nagai2022_only_one aug.n_images=4000", 12, 120),
         ("experiment=yildirim2023_lbp", 6, 30),

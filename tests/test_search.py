@@ -33,10 +33,20 @@ OBJECTIVE = "val_balanced_brier_skill"
 @pytest.fixture(scope="module")
 def arguments(tmp_path_factory):
     root = draw_class_folders(tmp_path_factory.mktemp("data") / "shapes", groups=10, mislabelled=0.2)
-    space = ["model.lr=tag(log,interval(1e-6,3e-3))", "model.dropout=0,0.2", "search.pruner.reduction_factor=2"]
+    # The default learns nothing, so that another trial must win.
+    (root.parent / "experiment").mkdir()
+    (root.parent / "experiment/stuck.yaml").write_text("# @package _global_\nmodel: {lr: 1.0e-6}")
+    space = [
+        "experiment=stuck",
+        "model.lr=tag(log,interval(1e-6,1e-2))",
+        "model.dropout=0,0.2",
+        "search.pruner.reduction_factor=2",
+    ]
     return [
         "run",
         "-m",
+        "-cd",
+        root.parent,
         "search=custom",
         *custom(root),
         *TINY,
@@ -61,7 +71,7 @@ def test_trials_average_their_folds_and_never_see_a_test_group(finished):
     _, folder, _ = finished
     trials, runs, splits = (pd.read_csv(folder / f"{name}.csv") for name in ("trials", "runs", "splits"))
     assert list(trials["trial"]) == list(range(8)) and set(trials["status"]) == {"finished", "pruned"}
-    assert trials.loc[0, ["model.lr", "model.dropout", "status"]].tolist() == [0.002, 0, "finished"]
+    assert trials.loc[0, ["model.lr", "model.dropout", "status"]].tolist() == [1e-6, 0, "finished"]
     tested = set(splits["group"][splits["split_0"] == "test"])
 
     for trial in trials[trials["status"] == "finished"].itertuples():

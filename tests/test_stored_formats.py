@@ -45,4 +45,4 @@ def test_a_version_1_study_is_reported_without_its_photos(tmp_path):
 
     Report.of(tmp_path).write()
     page = (tmp_path / "report.html").read_text()
-    assert "Test accuracy: 0.500" in page and "The photo has moved" in page
+    assert "accuracy on new specimens: 0.500" in page and "The photo has moved" in page

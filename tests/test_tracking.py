@@ -279,10 +279,9 @@ def test_a_prolonged_search_has_one_winner_and_each_trial_once(data, tmp_path):
     for trials in (1, 4):
         assert "failed" not in in_process(tmp_path, *arguments, "search.pruner=null", f"search.n_trials={trials}")
         client, runs = mirrored(store_uri(tmp_path))
-        (winner,) = (name for name in of_kind(runs, "arm") if name != "default")
-        winners.append(winner)
-    assert winners[0] == "winner (trial 0)" != winners[1]
-    assert {run.info.run_name.partition(",")[0] for run in runs if "winner" in run.info.run_name} == {winners[1]}
+        winners.append([name for name in of_kind(runs, "arm") if name != "default"])
+    assert list(map(len, winners)) == [0, 1]
+    assert {run.info.run_name.partition(",")[0] for run in runs if "winner" in run.info.run_name} == set(winners[1])
     assert {run.info.status for run in runs} == {"FINISHED"}
 
     study = of_kind(runs, "study")["s"]
@@ -291,7 +290,7 @@ def test_a_prolonged_search_has_one_winner_and_each_trial_once(data, tmp_path):
     history = {name: client.get_metric_history(study.info.run_id, f"search/{name}") for name in ("score", "best")}
     assert all([point.step for point in points] == [0, 1, 2, 3] for points in history.values())
     trials = sorted((run for run in runs if run.data.tags["kind"] == "trial"), key=lambda run: run.info.run_name)
-    scores = [run.data.metrics["trial/val_balanced_accuracy"] for run in trials]
+    scores = [run.data.metrics["trial/val_balanced_brier_skill"] for run in trials]
     assert scores == [point.value for point in history["score"]]
     of_splits = {name for run in of_kind(runs, "split").values() for name in run.data.metrics}
     assert {name for run in trials for name in run.data.metrics} & of_splits == {"seconds"}

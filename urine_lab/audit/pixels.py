@@ -19,7 +19,7 @@ from urine_lab.metrics import background
 from urine_lab.models.backbones import Backbone
 
 FOLDS = 5
-SIDE = 48
+SIDE, STRIDE = 48, 16
 
 
 def _folds(crops: Crops, units: pd.Series) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -64,7 +64,7 @@ def _features(crops: Crops, cache: Path) -> np.ndarray:
     """Those of the default classifier's backbone as published, and the plain measurements."""
     default = yaml.safe_load((CONF / "model/classifier.yaml").read_text())
     backbone = Backbone(backbone=default["backbone"], pretrained=True, weights=None, size=SIDE)
-    network = backbone.create(load=True, max_stride=default["max_stride"]).eval()
+    network = backbone.create(load=True, max_stride=STRIDE).eval()
     pixels, corners = torch.from_numpy(crops.pixels(SIDE, cache)), crops.rows[CORNERS].to_numpy()
     learnt = torch.cat([network(batch.float()) for batch in pixels.split(64)]).numpy()
     return np.hstack([learnt, describe(crops.pixels(background.SIDE, cache), corners[:, 2:] - corners[:, :2])])

@@ -35,13 +35,13 @@ class Difference:
 
     def columns(self, metric_name: str) -> dict[str, Any]:
         """Those that follow the difference and its interval in a table."""
-        settled_by, needed = self.settled_by or (None, np.nan)
+        settled_by, needed = self.settled_by or (np.nan, np.nan)
         evidence = "brier" if self.on_brier else metric_name
         low, high = self.brier.interval(-2, 2)
         return {
             "p_holm": self.p_holm,
             "verdict": self.verdict,
-            "evidence": None if self.verdict == "unclear" else evidence,
+            "evidence": np.nan if self.verdict == "unclear" else evidence,
             "brier": self.brier.value,
             "brier_low": low,
             "brier_high": high,

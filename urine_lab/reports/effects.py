@@ -50,8 +50,8 @@ def effects_table(results: Results, differences: dict[str, Difference]) -> pd.Da
 
 def _only_change(arm: Arm, reference: Arm) -> str | None:
     """The operation, if two arms differ in nothing but its use."""
-    one, other = ({**own.config, "aug": {**own.config["aug"], "use": None}} for own in (arm, reference))
-    changed = set(arm.config["aug"]["use"]) ^ set(reference.config["aug"]["use"])
+    one, other = (own.config | {"aug": dict(own.config.get("aug", {}))} for own in (arm, reference))
+    changed = set(one["aug"].pop("use", ())) ^ set(other["aug"].pop("use", ()))
     return changed.pop() if len(changed) == 1 and one == other else None
 
 
