@@ -26,7 +26,7 @@ from urine_lab.study.session import local_slots
 from urine_lab.tasks.classifier.settings import Classifier
 
 PEER_EPOCHS = {"pollen23e": 20, "umid": 10}
-STUDY = ["aug=all,none", "split.index=0,1,2", "dataset.metric=accuracy"]
+STUDY = ["aug=all,none", "split.index=0,1,2", "dataset.metric=accuracy", "model.size=64"]  # the peer's size
 WARMING_STEPS, TIMED_STEPS = 10, 250
 
 

@@ -64,6 +64,8 @@ def arms_of(members: list[Member], runs: dict[str, Run]) -> list[Arm]:
                 first.replicates[variant.config.seed] = ids
             elif first.runs != ids:
                 raise UserError(f"Two different arms would both be called '{name}'. Give each aug.use its own study.")
+    if len({len(arm.replicates) for arm in arms.values()}) > 1:
+        raise UserError("Some of these arms sweep more seeds than others. Give seed= on the command line, for all.")
     return list(arms.values())
 
 
