@@ -9,6 +9,6 @@ search:
   short_run: 0.25  # the pruner first sees a whole run with this share of a trial's steps; null: it starts with a fold
   second_objective: null  # ms_per_image gives a Pareto front, and prunes nothing
   sampler: {_target_: optuna.samplers.TPESampler}
-  pruner: {_target_: optuna.pruners.SuccessiveHalvingPruner, min_resource: 1, reduction_factor: 3}  # null: none
+  pruner: {_target_: optuna.pruners.SuccessiveHalvingPruner, min_resource: 1, reduction_factor: 4}  # null: none
   seed: 0
   storage: null  # an Optuna storage URL; null: SQLite in the study's folder

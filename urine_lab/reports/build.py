@@ -13,6 +13,7 @@ from urine_lab.core.tables import write_csv
 from urine_lab.core.terminal import print_table, say
 from urine_lab.core.version import __version__
 from urine_lab.reports import sentences
+from urine_lab.reports.cautions import cautions
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.photo_results import PhotoResults
 from urine_lab.reports.summary import Summary
@@ -120,7 +121,7 @@ class Report:
             print_table(readable_arms(summary.table.iloc[summary.shown]), ["arm", "against"])
             if len(summary.effects):
                 print_table(readable_effects(summary.effects), ["operation", "baseline"])
-            for caution in filter(None, [comparison.protocol, comparison.caveat, *sentences.cautions(summary)]):
+            for caution in filter(None, [comparison.protocol, comparison.caveat, *cautions(summary)]):
                 say(caution, "yellow")
             say(f"\n{sentences.headline(summary)}", "bold")
             for sentence in (*sentences.findings(summary), *sentences.context(summary)):

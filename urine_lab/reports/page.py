@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from urine_lab.reports import sentences
+from urine_lab.reports.cautions import cautions
 from urine_lab.reports.galleries import best_and_worst, confident_mistakes
 from urine_lab.reports.html import data_uri, readable, render
 from urine_lab.reports.plotting import Picture
@@ -44,7 +45,7 @@ def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Pi
         "headline": sentences.headline(summary),
         "findings": sentences.findings(summary),
         "context": sentences.context(summary),
-        "cautions": sentences.cautions(summary),
+        "cautions": cautions(summary),
         "effects": readable_effects(summary.effects),
         "arms": readable_arms(summary.table.iloc[summary.shown]),
         "tables": {name: readable(table) for name, table in shown.items()},

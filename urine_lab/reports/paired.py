@@ -27,7 +27,7 @@ class PairedEstimate(Estimate):
         """As it would be with more `splits` or `seeds`."""
         variance = self.error**2 - getattr(self, f"by_{what}") * (1 - before / after)
         freedom = max(self.freedom, min(after - 1, self.most_freedom))
-        return replace(self, error=float(np.sqrt(max(variance, 0))), freedom=freedom)
+        return replace(self, error=float(np.sqrt(max(variance, self.error**2 * before / after))), freedom=freedom)
 
 
 @dataclass(frozen=True)

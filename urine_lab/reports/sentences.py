@@ -10,8 +10,6 @@ from urine_lab.reports.statistics import Estimate
 from urine_lab.reports.summary import Summary
 from urine_lab.runs.records import Arm
 
-# A validation score that gains this much over the last fifth of training counts as still rising.
-RISING = 0.01
 MOST_NAMED = 12
 
 
@@ -25,7 +23,7 @@ def spell(estimate: Estimate) -> str:
     return f"{estimate.value:.3f} ({interval})"
 
 
-def _change(value: float, low: float, high: float) -> str:
+def spell_change(value: float, low: float, high: float) -> str:
     return signed(value) if np.isnan(low) else f"{signed(value)} (95% CI {signed(low)} to {signed(high)})"
 
 
@@ -85,7 +83,7 @@ def _of_arms(summary: Summary) -> list[str]:
     found, lines = table[table["verdict"].isin(["helps", "hurts"])], []
     for row in found.head(3).to_dict("records"):
         by = ", judged by the Brier score" if row["evidence"] == "brier" else ""
-        change = _change(row["difference"], row["difference_low"], row["difference_high"])
+        change = spell_change(row["difference"], row["difference_low"], row["difference_high"])
         lines.append(
             f"'{row['arm']}' is {'better' if row['verdict'] == 'helps' else 'worse'} than '{row['against']}'{by}. "
             f"Its {summary.metric} differs by {change}."
@@ -96,8 +94,8 @@ def _of_arms(summary: Summary) -> list[str]:
         lines.append(f"Within {NEGLIGIBLE} of the baseline's {summary.metric}: {some(same, 3)}.")
     if len(unclear := table[table["verdict"] == "unclear"]):
         needs = f" {settling(first)} would settle it." if pd.notna((first := unclear.iloc[0])["needed"]) else ""
-        change = _change(first["difference"], first["difference_low"], first["difference_high"])
-        others = f" So is that of {counted(len(unclear) - 1, 'other arm')}." if len(unclear) > 1 else ""
+        change = spell_change(first["difference"], first["difference_low"], first["difference_high"])
+        others = f" It is also unclear for {counted(len(unclear) - 1, 'other arm')}." if len(unclear) > 1 else ""
         lines.append(
             f"The difference of '{first['arm']}' from '{first['against']}' is unclear: {change}.{needs}{others}"
         )
@@ -132,9 +130,10 @@ def _of_recommendations(summary: Summary) -> list[str]:
             lines.append(f"The combination that validation recommends ('{arm.name}') uses {_used(arm)}.")
         elif arm.role == "by_split":
             row = scores.loc[[arm.name]].iloc[0]
+            change = spell_change(row["difference"], row["difference_low"], row["difference_high"])
             lines.append(
                 f"Chosen within each split, the recommended combination scores {row['test']:.3f}, which differs from "
-                f"'{row['against']}' by {_change(row['difference'], row['difference_low'], row['difference_high'])}."
+                f"'{row['against']}' by {change}."
             )
     return lines
 
@@ -153,7 +152,7 @@ def _of_learning_curves(summary: Summary) -> list[str]:
         whose = f" of '{name}'" if curves["curve"].nunique() > 1 else ""
         lines.append(
             f"From {before['groups']:.0f} to {last['groups']:.0f} training groups, the {summary.metric}{whose} changes "
-            f"by {_change(last['gain'], last['gain_low'], last['gain_high'])}, {meaning}."
+            f"by {spell_change(last['gain'], last['gain_low'], last['gain_high'])}, {meaning}."
         )
     return lines[:MOST_NAMED]
 
@@ -185,72 +184,14 @@ def context(summary: Summary) -> list[str]:
         lines.append(f"Shown are the {len(summary.shown)} arms that do best on validation; tables/arms.csv has all.")
     if summary.background:
         rim = f"The background's colour alone scores {spell(summary.background[0])}"
-        lines.append(f"{rim}; always naming the commonest class, {_blind_score(results):.3f}.")
+        lines.append(f"{rim}; always naming the commonest class, {blind_score(results):.3f}.")
     return lines
 
 
-def cautions(summary: Summary) -> list[str]:
-    results = summary.results
-    lines = _of_missing_runs(results)
-    if summary.background:
-        lines += _of_the_background(results, *summary.background)
-    if results.comparison.unit == "crop" and (untested := set(results.comparison.classes) - set(_tested(results))):
-        lines.append(f"These scores leave out the classes that no split could test: {some(sorted(untested))}.")
-    if rising := [arm.name for arm in results.arms if _was_rising(results, arm)]:
-        lines.append(
-            f"The validation score was still rising at the end for {len(rising)} of {len(results.arms)} arms "
-            f"({some(rising, 3)}). Train for longer: short runs are unfair to whatever learns slowly."
-        )
-    return lines
-
-
-def _tested(results: Results) -> pd.Series:
+def tested_labels(results: Results) -> pd.Series:
     return results.rows["scored"][results.held_out("test").any(axis=0)]
 
 
-def _blind_score(results: Results) -> float:
-    shares = _tested(results).value_counts(normalize=True)
+def blind_score(results: Results) -> float:
+    shares = tested_labels(results).value_counts(normalize=True)
     return shares.max() if results.comparison.metric == "accuracy" else 1 / len(shares)
-
-
-def _of_the_background(results: Results, background: Estimate, lead: Estimate) -> list[str]:
-    low, high = lead.interval(-1)
-    if not (lead.value <= 0 or low <= 0):
-        return []
-    how = "does no better" if lead.value <= 0 else "is not clearly better"
-    warning = f"The model {how} than a guess from the background's colour alone."
-    warning += f" Its lead is {_change(lead.value, low, high)}."
-    if background.interval()[0] > _blind_score(results):
-        warning += " It may have learnt the specimens' lighting, not the particles."
-    return [warning]
-
-
-def _of_missing_runs(results: Results) -> list[str]:
-    comparison, lines = results.comparison, []
-    if len(results.arms) < len(comparison.arms) or len(results.splits) < len(comparison.splits):
-        lines.append(
-            f"Unfinished: these figures cover {len(results.arms)} of {len(comparison.arms)} arms on "
-            f"{len(results.splits)} of {len(comparison.splits)} splits."
-        )
-    compared, failed_runs = (
-        {arm.name for arm in results.arms},
-        {run_id for run_id, record in results.records.items() if record.status == "failed"},
-    )
-    left_out = [arm for arm in comparison.arms if arm.name not in compared]
-    failures = {arm.name: sum(not failed_runs.isdisjoint(arm.ids(split)) for split in arm.runs) for arm in left_out}
-    if failed := [
-        f"'{name}' on {count} of {len(comparison.splits)} splits" for name, count in failures.items() if count
-    ]:
-        lines.append(f"These arms failed, and so are neither compared nor chosen: {some(failed)}.")
-    if any(arm.screen and not arm.role for arm in left_out):
-        lines.append("A screen gives its effects only once all its arms have finished.")
-    if results.arms[0] != comparison.arms[0]:
-        lines.append(f"The planned baseline is left out, so '{results.arms[0].name}' stands in for it.")
-    return lines
-
-
-def _was_rising(results: Results, arm: Arm) -> bool:
-    curves = [record.curves.get(results.curve, []) for record in results.records_of(arm)]
-    if any(len(curve) < 2 for curve in curves):
-        return False
-    return bool(np.mean([curve[-1][1] - curve[-1 - max(1, len(curve) // 5)][1] for curve in curves]) > RISING)
