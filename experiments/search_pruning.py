@@ -14,7 +14,7 @@ import pandas as pd
 import urine_lab
 from experiments.common import RUN, measure_once, publish
 
-SPLITS, TRIALS = (0, 1, 2), 30
+SPLITS, TRIALS = (0, 1, 2), 16
 # The default classifier of version 0.2.0
 EARLIER = ["aug=all", "model.size=64"]
 

@@ -25,6 +25,7 @@ from urine_lab.study.datasets import DataSets
 from urine_lab.study.grid import Variant, variant_of
 from urine_lab.study.overrides import Compose, Composed, Composer, key_of, parse
 from urine_lab.study.search.space import as_choice, read_space
+from urine_lab.tasks.fine_tuning import FineTuning
 
 _GROUPS = ("dataset", "model", "aug", "trainer")
 
@@ -82,7 +83,11 @@ class Candidates:
         budget, share = run.job.budget, self.settings.short_run
         if not (budget and share):
             return None
-        return replace(run, job=replace(run.job, budget=replace(budget, steps=math.ceil(budget.steps * share))))
+        task = run.task
+        if isinstance(task, FineTuning):  # or validating would take a third of its time
+            task = task.model_copy(update={"validations": max(1, round(task.validations * share))})
+        job = replace(run.job, budget=replace(budget, steps=math.ceil(budget.steps * share)))
+        return replace(run, task=task, job=job)
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
