@@ -29,7 +29,7 @@ lint: install
 # These keep their work in $(WORK), and go on from it. Delete it to measure afresh.
 RESUMED := study_speed detector_accuracy detector_speed predict_speed search_pruning transfer \
 	auto_accuracy study_power validation_folds
-AFRESH := command_speed interval_coverage augmentation_speed hybrid_speed mrmr_speed hybrid_scale \
+AFRESH := command_speed interval_coverage validate_coverage augmentation_speed hybrid_speed mrmr_speed hybrid_scale \
 	sweep_scale sweep_kills audit_speed
 WORK := build/bench
 export YOLO_PYTHON ?= $(CURDIR)/build/yolo/bin/python

@@ -1,5 +1,6 @@
 """The real programs that tests work with: a browser, an MLflow server, and studies under way."""
 
+import io
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ import requests
 from helpers import command
 from mlflow import MlflowClient
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 
 @contextmanager
@@ -25,6 +27,30 @@ def browser_page():
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program).new_page()
+
+
+@contextmanager
+def opened(path):
+    """One of our pages. It may have no error, no script of a user's, and no request to the network."""
+    with browser_page() as page:
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+        page.goto(path.as_uri())
+        yield page
+        assert faults == [] and page.locator("script:not([type])").count() == 0
+
+
+def printed_pages(page):
+    """The text of each A4 sheet. No table may be wider than the sheet."""
+    screen = page.viewport_size
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})
+    assert page.evaluate("Math.max(...[...document.querySelectorAll('table')].map(table => table.offsetWidth))") <= 700
+    sheets = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+    page.emulate_media(media="null")
+    page.set_viewport_size(screen)
+    return sheets
 
 
 def free_port():

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from helpers import cli, custom, draw_class_folders, noise, save, table
+from helpers import cli, custom, draw_class_folders, draw_photos, noise, save, table
 from hypothesis import given
 from hypothesis import strategies as st
-from services import browser_page
+from services import opened
 
 from urine_lab.audit.findings import audit
 from urine_lab.audit.labels import lookalike_labels
@@ -68,10 +68,42 @@ def test_faults_are_listed_and_users_text_stays_text(tmp_path):
     assert "square/square2/slip.png" in [row["image"] for row in found["doubtful_labels"][:3]]
 
     assert "'=1+1" in (tmp_path / "audits/set/groups.csv").read_text()
-    with browser_page() as page:
-        page.goto((tmp_path / "audits/set/report.html").as_uri())
-        assert page.locator("script").count() == 0 and "<script>" in page.inner_text("body")
+    with opened(tmp_path / "audits/set/report.html") as page:
+        assert "<script>" in page.inner_text("body")
+        page.evaluate("Promise.all([...document.images].map(image => (image.loading = 'eager') && image.decode()))")
         assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
+
+
+def test_every_leak_has_its_files_groups_and_pictures_and_a_conflicting_box_is_marked(tmp_path, monkeypatch):
+    monkeypatch.setattr("urine_lab.audit.pixels.doubtful_labels", lambda *_: pd.DataFrame())
+    root = tmp_path / "set"
+    boxes = draw_photos(root, 24)
+    (root / "boxes.csv").unlink()
+    tested = boxes.index // 3 % 2 == 1
+    pd.concat([boxes[~tested], boxes[:1].assign(label="кровь")]).to_csv(root / "train.csv", index=False)
+    boxes[tested].to_csv(root / "test.csv", index=False)
+    shutil.copy(root / "images/P0_0.png", root / "images/P1_2.png")
+    pd.DataFrame({"file": boxes["image"], "patient": boxes["image"].str.split("_").str[0]}).to_csv(tmp_path / "ids.csv")
+
+    result = audit(Source.custom(root=str(root), metadata=str(tmp_path / "ids.csv")), tmp_path / "out")
+    assert "12 patients in more than one partition (p0, " in kinds(result)["leak"]
+    images = pd.read_csv(tmp_path / "out/images.csv", index_col="image")
+    assert list(images.loc["images/P1_3.png", ["group", "images_in_group", "patient", "partition"]]) == [
+        "p0",
+        4,
+        "p1",
+        "test",
+    ]
+    with opened(tmp_path / "out/report.html") as page:
+        leak = page.locator(".problem", has_text="Leak.")
+        assert leak.locator("tbody tr").count() == leak.locator(".overlay").count() == 24
+        assert "patient p11" in leak.text_content() and "partition test" in leak.text_content()
+        conflict = page.locator(".problem", has_text="Conflicting.")
+        assert conflict.locator("rect[stroke-width='4']").count() == 1 and " or кровь" in conflict.text_content()
+
+    alone = audit(Source.custom(root=str(root), independent=True), tmp_path / "out")
+    assert "23 groups" in alone.headline and "several that belong together" in alone.headline
+    assert "is in only 1 group," in kinds(alone)["few groups"]
 
 
 def test_a_manifest_gives_the_table_of_class_folders_and_an_audit_lists_its_orphans(shapes, tmp_path):

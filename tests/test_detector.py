@@ -21,7 +21,7 @@ from helpers import (
     variants,
 )
 from PIL import Image
-from services import browser_page, mirrored
+from services import mirrored, opened, printed_pages
 
 import urine_lab
 from urine_lab.bundle import Bundle
@@ -121,9 +121,9 @@ def test_an_augmentation_study_fits_into_its_time_and_is_reported(tmp_path, root
     assert Bundle(folder).manifest.thresholds == pytest.approx(medians.to_dict())
     assert sum("test_map50" in run.data.metrics for run in mirrored(store_uri(tmp_path))[1]) == 6
     assert {path.stem for path in folder.glob("figures/*.svg")} >= {"precision_recall", "confusion", "counts"}
-    with browser_page() as page:
-        page.goto((folder / "report.html").as_uri())
-        assert page.locator("script").count() == 0
+    with opened(folder / "report.html") as page:
+        assert page.locator(".overlay svg text").count() > 0
+        assert len(printed_pages(page)) > 1
         assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
         assert all(text in page.inner_text("body") for text in ("<script>", "mAP50", "Best photos", "Split by patient"))
 

@@ -71,6 +71,7 @@ def lab(tmp_path, monkeypatch):
     for name in ("new_specimens/S1/1.jpg", "photo.jpg"):
         save(noise(0, (200, 160)), tmp_path / name)
     save(noise(1), tmp_path / "crop.png")
+    pd.DataFrame({"specimen": ["S1"], "class": "disc", "per field": 2}).to_excel(tmp_path / "manual.xlsx")
 
     run = urine_lab.run
     monkeypatch.setattr(urine_lab, "run", lambda *words: run(*shrunken(words)))

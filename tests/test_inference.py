@@ -6,16 +6,30 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import date
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from helpers import ROOT, TINY, TINY_DETECTOR, cli, custom, draw_photos, draw_shape, noise, save, table, train
+from helpers import (
+    ROOT,
+    TINY,
+    TINY_DETECTOR,
+    cli,
+    custom,
+    draw_photos,
+    draw_shape,
+    in_process,
+    noise,
+    save,
+    table,
+    train,
+)
 from PIL import Image
 from scipy import stats
-from services import browser_page
+from services import opened, printed_pages
 
 from urine_lab.bundle import Bundle
 from urine_lab.core.errors import UserError
@@ -26,6 +40,7 @@ from urine_lab.inference.export import export
 from urine_lab.inference.model import Model
 from urine_lab.inference.predict import predict
 from urine_lab.inference.specimens import count_interval
+from urine_lab.inference.validate import validate
 
 pytestmark = pytest.mark.xdist_group("inference")
 NAMES = {"disc": "<script>", "ring": "=1+1"}
@@ -81,11 +96,6 @@ def test_specimens_are_counted_with_their_empty_fields_and_a_bad_photo_loses_not
     assert specimens.loc["B é", ["fields", "total"]].to_numpy().tolist() == [[1, 0], [1, 1], [1, 0]]
     for path in tmp_path.glob("out/*.csv"):
         assert not re.search(r'(^|,)"?=', path.read_text(), re.M)
-    with browser_page() as page:
-        page.goto((tmp_path / "out/report.html").as_uri())
-        assert page.locator("script").count() == 0 and "<script>: a sample" in page.inner_text("body")
-        assert min(widths := page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 0
-        assert len(widths) == 3 + 6
 
     shutil.copytree(tmp_path / "new", tmp_path / "out/voc", dirs_exist_ok=True)
     with pytest.raises(UserError, match="4 files of predictions that no person has saved"):
@@ -245,6 +255,8 @@ def test_count_intervals_are_poissons_and_widen_for_clumps():
     ("options", "message"),
     [
         ({"field_number": 22}, "needs the pixel size"),
+        ({"min_score": 0.5}, "change only pre-labels"),
+        ({"coco": True, "labels": {"sqare": "a"}}, "the model's classes are"),
         ({"pixel_size": 25}, "Check it, and its unit"),
         ({"group_pattern": "^X"}, "finds nothing in the name"),
         ({"group_pattern": "("}, "not a regular expression"),
@@ -337,6 +349,10 @@ def test_evaluate_lists_the_boxes_that_it_counts_and_compares_sites_on_the_same_
     outcomes = pd.read_csv(tmp_path / "out/predictions.csv")["outcome"].value_counts()
     totals = result.specimens[["true", "predicted", "right"]].sum()
     assert outcomes["false"] == totals["predicted"] - totals["right"] > 0 and outcomes["hit"] == totals["right"]
+    with opened(tmp_path / "out/report.html") as page:
+        false = page.locator("h3:has-text('square:'):has-text('false') + .gallery .close-up rect")
+        assert false.count() == outcomes["false"] and page.locator(".overlay .legend:has-text('false (1)')").count()
+        assert len(printed_pages(page)) > 0
     shared = result.per_site[result.per_site["class"] != "square"].groupby("site")["ap50"].mean()
     assert list(result.metrics["map50"][1:]) == pytest.approx(list(shared)) and list(result.metrics["classes"]) == [
         3,
@@ -355,3 +371,99 @@ def test_a_shared_bundle_holds_no_ids_and_evaluate_asks_about_them(classifier, l
         evaluate(tmp_path / "shared/onnx", lab[0], tmp_path / "out", metadata=lab[1])
     result = evaluate(tmp_path / "shared/onnx", lab[0], tmp_path / "out", metadata=lab[1], other_patients=True)
     assert result.metrics["images"][0] == 24 - len(Bundle(classifier[1]).manifest.trained_images)
+
+
+def test_the_page_shows_any_specimen_photo_and_flag_and_prints_a_specimen_on_one_sheet(detector, tmp_path):
+    odd = Image.fromarray(np.tile(np.array(field("disc", "ring")) + np.array([40, 0, 0], np.uint8), (4, 4, 1)))
+    at_the_edge = field("square", "ring").crop((0, 17, 100, 80))
+    for name, photo in {"A/1": field("disc"), "B é&#/1": odd, "B é&#/2": field(), "B é&#/3": at_the_edge}.items():
+        save(photo, tmp_path / f"new/{name}.tif")
+    (tmp_path / "grades.csv").write_text("class,per field,grade\n<script>,0,+/-\n<script>,2,++")
+    predict(
+        detector[1], tmp_path / "new", tmp_path / "out", pixel_size=0.5, field_number=20, grades=tmp_path / "grades.csv"
+    )
+    assert list(pd.read_csv(tmp_path / "out/specimens.csv")["grade"].dropna()) == ["+/-", "++"]
+    particles = pd.read_csv(tmp_path / "out/particles.csv").query("specimen != 'A'")
+
+    with opened(shutil.move(tmp_path / "out", tmp_path / "moved") / "report.html") as page:
+        assert len(printed_pages(page)) == 1
+        page.select_option("#specimen", "B é&#")
+        page.wait_for_selector("#sheet")
+        assert page.locator("#flagged figure").count() == particles["flag"].count() > 24
+        assert page.locator("#photo option").all_inner_texts()[1] == "B é&#/2.tif: empty"
+        (sheet,) = printed_pages(page)
+        assert all(text in sheet for text in ("B é&#", "++", detector[0].id, str(date.today())))
+
+        for index, boxes in ((1, 0), (2, 2)):
+            page.select_option("#photo", index=index)
+            page.wait_for_function("document.querySelector('#viewer img').naturalWidth")
+            assert page.locator("#viewer rect").count() == boxes
+        view = page.locator("#viewer .view").bounding_box()
+        for name in (name.bounding_box() for name in page.locator("#viewer text").all()):
+            assert name["height"] >= 12 and name["y"] >= view["y"]
+            assert name["x"] + name["width"] <= view["x"] + view["width"]
+        before = page.locator("#viewer rect").first.bounding_box()["width"]
+        page.get_by_label("Zoom in").click()
+        assert page.locator("#viewer rect").first.bounding_box()["width"] == pytest.approx(2 * before, rel=0.05)
+
+        page.locator("#flagged button").first.click()
+        assert page.locator("#viewer rect[stroke-width='4']").count() == 1 and page.input_value("#photo") == "0"
+        assert "<script>?" in page.locator("#viewer text").all_text_contents()
+        page.go_back()
+        page.wait_for_selector("#overview")
+
+
+@pytest.mark.parametrize("layout", ["voc", "coco", "yolo"])
+def test_prelabels_are_renamed_and_cut_and_count_as_labels_only_once_saved(detector, tmp_path, layout):
+    for name, shapes in {"A/1": ["square", "disc", "ring"], "B/1": ["ring", "square"]}.items():
+        save(field(*shapes), tmp_path / f"new/{name}.png")
+    plain = predict(detector[1], tmp_path / "new").rows
+    least = plain["score"][plain["label"] != "<script>"].sort_values().iloc[:2].mean()
+    options = [f"--{layout}", "--label-studio", "--labels", "SQUARE=blöck", "<script>=", "--min-score", least]
+    in_process(tmp_path, "predict", detector[1], "new", "--out", "new/out", *options)
+    assert len(pd.read_csv(tmp_path / "new/out/particles.csv")) == len(plain)
+    expected = plain[(plain["score"] > least) & (plain["label"] != "<script>")].sort_values(["image", "xmin"])
+
+    shutil.copytree(tmp_path / "new/out" / layout, tmp_path / "new", dirs_exist_ok=True)
+    with pytest.raises(UserError, match="predictions that no person has saved"):
+        table(tmp_path, *custom(tmp_path / "new"), "dataset.independent=true")
+    tasks = json.loads((tmp_path / "new/out/label_studio/tasks.json").read_text())
+    shutil.rmtree(tmp_path / "new/out")
+    for path in (path for path in tmp_path.glob("new/**/*.*") if path.suffix != ".png"):
+        path.write_text(re.sub(r"<!--.*-->|Predicted by[^\"]*|(?<=\.\d{6})\d+", "", path.read_text()))
+    read = table(tmp_path, *custom(tmp_path / "new"), "dataset.independent=true").objects
+    assert list(read["label"]) == list(expected["label"].replace("square", "blöck")) and len(read) == 3
+    np.testing.assert_allclose(read[CORNERS], expected[CORNERS], atol=0.51)
+
+    boxes = [region["value"] for task in tasks for region in task["predictions"][0]["result"]]
+    assert tasks[0]["data"]["image"] == "/data/local-files/?d=new/A/1.png"
+    assert sorted(2.4 * (box["x"] + box["width"]) for box in boxes) == pytest.approx(sorted(expected["xmax"]), abs=0.01)
+
+
+def test_validate_leaves_out_the_patients_that_the_model_was_trained_on(detector, lab, tmp_path):
+    own = pd.read_csv(detector[1] / "predictions.csv")
+    trained = own["image"][own["partition"] == "val"].iloc[0]
+    patient = (name := trained.rpartition("/")[2]).partition("_")[0]
+    save(Image.open(lab[0] / trained), tmp_path / f"new/copy/{name}")
+    for count, specimen in enumerate([patient.lower(), "later", "S0", "S1", "S2", "S3"]):
+        save(field(*["square"] * (count % 4)), tmp_path / f"new/{specimen}/1.png")
+    rows = predict(detector[1], tmp_path / "new", tmp_path / "counts").specimens.query("label == 'square'")
+    assert rows.set_index("specimen")["in_training"][["copy", patient.lower(), "S0"]].tolist() == [
+        "same photo",
+        "same id",
+        "no",
+    ]
+    manual = rows[["specimen", "label", "per_field"]].assign(patient=rows["specimen"].replace("later", patient))
+    manual.to_excel(tmp_path / "manual.xlsx", index=False)
+
+    output = cli(tmp_path, "validate", "counts", "--manual", "manual.xlsx", "--out", "agreement")
+    assert f"Left out 3 specimens that the model was trained on: copy, later, {patient.lower()}." in output
+    agreement = pd.read_csv(tmp_path / "agreement/agreement.csv")
+    assert agreement[["label", "specimens", "bias", "slope", "intercept"]].to_numpy().tolist() == [
+        ["square", 4, 0, 1, 0]
+    ]
+    assert len(validate(tmp_path / "counts", tmp_path / "manual.xlsx", other_patients=True).pairs) == 6
+
+    predict(edited(detector[1], tmp_path / "away/model"), tmp_path / "new", tmp_path / "counts")
+    with pytest.raises(UserError, match="do not tell which patients"):
+        validate(tmp_path / "counts", tmp_path / "manual.xlsx")

@@ -16,6 +16,7 @@ from urine_lab.runs.runner import execute
 
 pytestmark = pytest.mark.xdist_group("own output")
 THEIRS = ["particles.csv", "specimens.csv", "metrics.csv", "confusion.csv", "groups.csv", "audit.json", "report.html"]
+THEIRS += ["report_photos/notes.txt"]
 
 
 @pytest.fixture(scope="module")

@@ -4,27 +4,25 @@ import json
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from urine_lab.audit import labels, pixels
+from urine_lab.audit.page import audit_page
 from urine_lab.core.errors import UserError
 from urine_lab.core.options import named_as_flags
 from urine_lab.core.outputs import Output, free_folder
 from urine_lab.core.storage import digest, write_text
 from urine_lab.core.tables import write_csv
 from urine_lab.data.crops import crops_of
-from urine_lab.data.images import decode
 from urine_lab.data.loading import load_table
 from urine_lab.data.notes import Note
 from urine_lab.data.source import Source
-from urine_lab.data.table import CORNERS, Table
-from urine_lab.reports.html import Mark, overlay, readable, render, thumbnail
+from urine_lab.data.table import Table
 
 # The background is a shortcut if it gets this share of the way from chance to a perfect score.
 SHORTCUT = 0.25
-MOST_PICTURES, MOST_DOUBTFUL, MOST_GROUPS = 8, 48, 200
+MOST_DOUBTFUL = 48
 _SPLITS = {"image": "split by image", "group": "split by group", "given": "on the given split"}
 
 
@@ -41,10 +39,24 @@ class Audit:
     @property
     def headline(self) -> str:
         table = self.table
+        joined = "" if table.group_noun == table.level else ", or several that belong together"
         return (
-            f"{len(table.images):,} labelled images in {table.images['group'].nunique():,} groups ({table.level}), "
-            f"with {self.classes['objects'].sum():,} usable objects of {len(self.classes)} classes."
+            f"{len(table.images):,} labelled images in {table.images['group'].nunique():,} groups, with "
+            f"{self.classes['objects'].sum():,} usable objects of {len(self.classes)} classes. "
+            f"A group is one {table.level}{joined}."
         )
+
+    @property
+    def images(self) -> pd.DataFrame:
+        """Each image's group, and what else is known of it."""
+        images, level = self.table.images, self.table.level
+        columns = {"group": images["group"], "images_in_group": images.groupby("group")["group"].transform("size")}
+        if level == "patient":
+            columns["patient"] = images["own_id"]
+        for name in ("specimen", "site", "partition"):
+            if ((images[name] != "") & (images[name] != images.index)).any():
+                columns[name] = images[name]
+        return pd.DataFrame(columns).rename_axis("image").reset_index()
 
     @property
     def inputs(self) -> list[Note]:
@@ -70,7 +82,10 @@ class Audit:
             "level": self.table.level,
             "objects": dict(self.classes[["class", "objects"]].to_numpy().tolist()),
             "groups_by_class": dict(self.classes[["class", "groups"]].to_numpy().tolist()),
-            "problems": [{"kind": note.kind, "message": note, "images": note.images} for note in self.problems],
+            "problems": [
+                {"kind": note.kind, "message": note, "images": note.images, "cases": note.cases}
+                for note in self.problems
+            ],
             "inputs": self.inputs,
             "repeated_fields": self.table.repeats,
             "label_draft": self.label_draft,
@@ -89,7 +104,7 @@ def default_folder(data: Path) -> Path:
 
 @named_as_flags()
 def audit(source: Source, out: Path) -> Audit:
-    """Writes `report.html`, `audit.json`, `groups.csv` and `doubtful_labels.csv` into `out`."""
+    """Writes `report.html`, `audit.json`, `groups.csv`, `images.csv` and `doubtful_labels.csv` into `out`."""
     output = Output(out, "audit", Path(source.root or ""))
     with tempfile.TemporaryDirectory() as scratch:
         result = _examine(source, Path(scratch))
@@ -97,7 +112,8 @@ def audit(source: Source, out: Path) -> Audit:
         write_text(folder / "audit.json", result.as_json())
         write_csv(result.groups, folder / "groups.csv")
         write_csv(result.doubtful, folder / "doubtful_labels.csv")
-        write_text(folder / "report.html", _page(result))
+        write_csv(result.images, folder / "images.csv")
+        write_text(folder / "report.html", audit_page(result, result.doubtful.head(MOST_DOUBTFUL), folder))
     return result
 
 
@@ -107,7 +123,7 @@ def _examine(source: Source, cache: Path) -> Audit:
     classes = labels.counts_by_class(particles)
     draft = labels.lookalike_labels(particles["label"].value_counts())
     problems = [*(note for note in table.notes if note.kind), *labels.crossings(table)]
-    problems += [*labels.conflicting_copies(table), *labels.scarce_classes(classes, table.level)]
+    problems += [*labels.conflicting_copies(table), *labels.scarce_classes(classes, table.group_noun)]
     problems += [labels.spelling_note(draft)] if draft else []
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
     result = Audit(table, classes, groups.reset_index(), problems, draft)
@@ -130,28 +146,3 @@ def _examine(source: Source, cache: Path) -> Audit:
     except UserError as error:
         problems.append(Note(f"Wrong labels were not looked for: {error}", "not checked"))
     return result
-
-
-def _page(result: Audit) -> str:
-    table = result.table
-
-    def photo(name: str) -> dict[str, Any]:
-        picture, own = decode(table.root / name, table.depths), table.objects[table.objects["image"] == name]
-        marks = [Mark(box, "#1848ff", label) for label, *box in own[["label", *CORNERS]].itertuples(index=False)]
-        return {"image": name, "uri": overlay(picture, marks) if table.boxed else thumbnail(picture, None)}
-
-    def crop(row: dict[str, Any]) -> dict[str, Any]:
-        box = [row[corner] for corner in CORNERS] if table.boxed else None
-        return row | {"uri": thumbnail(decode(table.root / row["image"], table.depths), box, margin=0.25)}
-
-    return render(
-        "audit.html.j2",
-        result=result,
-        problems=[
-            (note, [photo(name) for name in note.images[:MOST_PICTURES] if name in table.images.index])
-            for note in result.problems
-        ],
-        doubtful=list(map(crop, result.doubtful.head(MOST_DOUBTFUL).to_dict("records"))),
-        classes=readable(result.classes, digits=2),
-        groups=readable(result.groups.head(MOST_GROUPS)),
-    )

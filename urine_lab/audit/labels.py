@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import pandas as pd
@@ -26,12 +26,12 @@ def counts_by_class(particles: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis("class").reset_index()
 
 
-def scarce_classes(classes: pd.DataFrame, level: str) -> Iterator[Note]:
+def scarce_classes(classes: pd.DataFrame, noun: str) -> Iterator[Note]:
     for name, _, _, groups, share in classes.itertuples(index=False):
         if groups < FEWEST_GROUPS:
-            cause = f"is in only {counted(groups, level)}, so it cannot be trained, validated and tested"
+            cause = f"is in only {counted(groups, noun)}, so it cannot be trained, validated and tested"
         elif share >= DOMINANT:
-            cause = f"has {share:.0%} of its objects in two {level}s, so its score will turn on them"
+            cause = f"has {share:.0%} of its objects in two {noun}s, so its score will turn on them"
         else:
             continue
         yield Note(f"The class {name} {cause}. Add specimens, or merge or ignore it.", "few groups")
@@ -68,19 +68,29 @@ def spelling_note(merged: dict[str, str]) -> Note:
 def crossings(table: Table) -> Iterator[Note]:
     """What the publisher's partitions have on both sides."""
     images = table.images[table.images["partition"] != ""]
-    copies = [list(names) for names in images.index.groupby(images["digest"]).values() if len(names) > 1]
-    members = [list(names) for names in images.index.groupby(images["group"]).values()]
-    for noun, sets in (("identical image", copies), ("repeated field", table.repeats), (table.level, members)):
-        crossing = [names for names in sets if images["partition"].reindex(list(names)).nunique() > 1]
-        if crossing:
-            first_of_each = (images["partition"].reindex(list(names)).drop_duplicates().index for names in crossing)
-            shown = [name for names in first_of_each for name in names]
-            text = f"The given split leaks: it has {counted(len(crossing), noun)} in more than one partition"
-            yield Note(f"{text} ({some(shown, 4)}). Use split=repeated, not split=official.", "leak", shown)
+    partitions = images["partition"].to_dict()
+
+    def crossing(sets: Iterable[Iterable[str]]) -> list[list[str]]:
+        listed = ([name for name in names if name in partitions] for names in sets)
+        return [names for names in listed if len({partitions[name] for name in names}) > 1]
+
+    def alike_in(column: str) -> list[list[str]]:
+        return crossing(images.index.groupby(images[column]).values())
+
+    found = {"identical image": alike_in("digest"), "repeated field": crossing(table.repeats)}
+    found[table.level] = alike_in("own_id")
+    explained = {name for sets in found.values() for names in sets for name in names}
+    found["other group"] = [names for names in alike_in("group") if explained.isdisjoint(names)]
+    for noun, sets in ((noun, sets) for noun, sets in found.items() if sets):
+        ids = (images["own_id"][names[0]] if noun == table.level else " = ".join(names[:3]) for names in sets)
+        text = f"The given split leaks: it has {counted(len(sets), noun)} in more than one partition ({some(ids, 3)})."
+        yield Note(f"{text} Use split=repeated, not split=official.", "leak", cases=sets)
 
 
 def conflicting_copies(table: Table) -> Iterator[Note]:
     if not table.boxed:
-        labels = table.objects.join(table.images, on="image").groupby("digest")["label"].transform("nunique")
-        if len(names := table.objects["image"][labels > 1]):
-            yield Note(f"Identical images have different labels: {some(names)}. Keep one.", "conflicting", names)
+        objects = table.objects.join(table.images, on="image")
+        disputed = objects[objects.groupby("digest")["label"].transform("nunique") > 1]
+        if len(disputed):
+            text = f"Identical images have different labels: {some(disputed['image'])}. Keep one."
+            yield Note(text, "conflicting", cases=disputed.groupby("digest")["image"].unique())

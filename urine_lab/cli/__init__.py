@@ -85,16 +85,37 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("images", type=Path, nargs="+", help="files or folders; each folder is a specimen")
     _add_model_options(predict)
     predict.add_argument("--field-number", type=_positive, metavar="MM", help="the eyepiece's, for counts per HPF")
-    predict.add_argument("--grades", type=Path, metavar="FILE", help="a sheet of class, grade and per field or per HPF")
-    predict.add_argument("--voc", action="store_true", help="also write VOC files, to correct in LabelImg")
+    _add_grades_option(predict)
+    prelabels = predict.add_argument_group("pre-labels, to correct in a labelling tool")
+    prelabels.add_argument("--voc", action="store_true", help="write Pascal VOC files, as for LabelImg")
+    prelabels.add_argument("--coco", action="store_true", help="write a COCO file, as for CVAT")
+    prelabels.add_argument("--yolo", action="store_true", help="write YOLO text files")
+    prelabels.add_argument("--label-studio", action="store_true", help="write tasks for Label Studio")
+    renaming: dict[str, Any] = _PAIRS | {"metavar": "CLASS=NAME"}
+    prelabels.add_argument("--labels", **renaming, help="rename the model's classes; nothing after = drops one")
+    prelabels.add_argument("--min-score", type=float, metavar="SCORE", help="in place of the model's thresholds")
     predict.set_defaults(action=commands.predict)
+
+    validate = subcommands.add_parser("validate", help="compare predicted counts with manual microscopy")
+    validate.add_argument("predicted", type=Path, metavar="PREDICTED", help="the --out of predict")
+    validate.add_argument(
+        "--manual", type=Path, required=True, metavar="FILE", help="a sheet of specimen, class and per field or per HPF"
+    )
+    _add_out_option(validate)
+    _add_grades_option(validate)
+    validate.add_argument(
+        "--labels", **_PAIRS, help="name the sheet's classes as the model does; nothing after = drops one"
+    )
+    _add_columns_option(validate)
+    _add_other_patients_option(validate)
+    validate.set_defaults(action=commands.validate)
 
     evaluate = subcommands.add_parser("evaluate", help="score a model on other labelled data, with everything frozen")
     evaluate.add_argument("model", type=Path, help=model)
     evaluate.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled data, in any layout")
     _add_model_options(evaluate)
     _add_label_options(evaluate)
-    evaluate.add_argument("--other-patients", action="store_true", help="the model was not trained on these patients")
+    _add_other_patients_option(evaluate)
     evaluate.set_defaults(action=commands.evaluate)
 
     export = subcommands.add_parser("export", help="write a model as an ONNX bundle, which starts quickly")
@@ -110,10 +131,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
+def _add_out_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="the folder for the results; without it, they are only printed"
     )
+
+
+def _add_grades_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--grades", type=Path, metavar="FILE", help="a sheet of class, grade and per field or per HPF")
+
+
+def _add_other_patients_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--other-patients", action="store_true", help="the model was not trained on these patients")
+
+
+def _add_columns_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--columns", **_PAIRS, help="say what a sheet's columns are; nothing after = ignores one")
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    _add_out_option(parser)
     _add_trust_option(parser)
     parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
     parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
@@ -146,7 +183,7 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
     grouping = parser.add_mutually_exclusive_group()
     grouping.add_argument("--metadata", type=Path, metavar="FILE", help="a sheet of file and patient or specimen")
     grouping.add_argument("--group-pattern", metavar="RE", help="picks the specimen from a file's name")
-    parser.add_argument("--columns", **_PAIRS, help="say what a sheet's columns are; nothing after = ignores one")
+    _add_columns_option(parser)
     parser.add_argument("--bit-depth", type=int, choices=range(8, 33), metavar="BITS", help="the camera's, if over 8")
 
 

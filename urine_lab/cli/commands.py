@@ -51,12 +51,12 @@ def predict(options: Namespace) -> None:
         from urine_lab.reports.html import readable
 
         model = _model(options)
-    given = _input_options(options) | _picked(options, "pixel_size", "field_number", "grades", "voc")
+    given = _input_options(options) | _picked(options, "pixel_size", "field_number", "grades", "min_score")
+    given |= _picked(options, "voc", "coco", "yolo", "label_studio") | {"labels": _mapping(options.labels)}
     result = predict.predict(model, options.images, options.out, **given)
     say("\n".join(result.inputs))
-    print_table(
-        readable(result.specimens, digits=2), ["specimen", "label", "grade"], most_rows=40 if options.out else None
-    )
+    counts = readable(result.specimens.drop(columns=["patient", "in_training"], errors="ignore"), digits=2)
+    print_table(counts, ["specimen", "label", "grade"], most_rows=40 if options.out else None)
     for caution in result.cautions:
         say(caution, "yellow")
     say(f"{counted(result.particles, 'particle')} in {counted(result.photos, 'image')}, {result.flagged} flagged.")
@@ -78,6 +78,20 @@ def evaluate(options: Namespace) -> None:
         say(note, "yellow")
     print_table(readable(result.metrics.iloc[:, :9]), ["site"])
     print_table(readable(result.per_class.iloc[:, :7]), ["class"])
+    _say_report(options)
+
+
+def validate(options: Namespace) -> None:
+    from urine_lab.core.terminal import say
+    from urine_lab.inference.validate import validate
+
+    given = _picked(options, "grades", "other_patients")
+    given |= {"labels": _mapping(options.labels), "columns": _mapping(options.columns)}
+    result = validate(options.predicted, options.manual, options.out, **given)
+    say("\n".join(result.inputs))
+    for caution in result.cautions:
+        say(caution, "yellow")
+    say("\n".join(result.findings))
     _say_report(options)
 
 
@@ -106,14 +120,18 @@ def _picked(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
+def _mapping(pairs: list[tuple[str, str]]) -> dict[str, str | None]:
+    return {theirs: ours or None for theirs, ours in pairs}
+
+
 def _input_options(options: Namespace) -> dict[str, Any]:
     given = _picked(options, "group_pattern", "bit_depth") | {"metadata": options.metadata and str(options.metadata)}
-    return given | {"columns": {header: role or None for header, role in options.columns}}
+    return given | {"columns": _mapping(options.columns)}
 
 
 def _data_options(options: Namespace) -> dict[str, Any]:
     given = _picked(options, "format", "unmatched_group", "independent", "group_folder", "background_photos")
-    given |= {"labels": {old: new or None for old, new in options.labels}, "points": dict(options.points)}
+    given |= {"labels": _mapping(options.labels), "points": dict(options.points)}
     return given | _input_options(options)
 
 

@@ -15,12 +15,15 @@ from urine_lab.core.errors import UserError, some
 from urine_lab.core.storage import digest, file_digest, write_text
 
 MARK_FILE = ".urine-lab.json"
-_TITLES = {"predict": "Predictions", "evaluate": "Evaluation on ", "audit": "Audit of "}
+# The photos that a page shows. The note in their folder is no hidden file, so that a copy of the folder has it too.
+PHOTO_FOLDER, PHOTO_FOLDER_NOTE = "report_photos", "written-by-urine-lab.txt"
+_TITLES = {"predict": "Predictions", "evaluate": "Evaluation on ", "audit": "Audit of ", "validate": "Agreement with "}
 # How each command's files begin. By this they are known when copied, and in a folder that has no mark.
 _BEGINNINGS = {
     "predict": {
         "particles.csv": r"image,specimen,label,score,.*flag",
         "specimens.csv": r"specimen,label,(fields,total|total,share)",
+        "prediction.json": r"\{\s+format_version: \d+,\s+predicted_by:",
     },
     "evaluate": {
         "metrics.csv": r"site,images,groups,",
@@ -33,7 +36,14 @@ _BEGINNINGS = {
     "audit": {
         "audit.json": r"\{\s+images: \d+,\s+groups: \d+,\s+level:",
         "groups.csv": r"\(group\)",
+        "images.csv": r"image,group,images_in_group",
         "doubtful_labels.csv": r"image,xmin,.*,likelier,chance_of_label|\n\Z",
+    },
+    "validate": {
+        "agreement.csv": r"label,unit,specimens,patients,bias,",
+        "pairs.csv": r"specimen,patient,label,manual,predicted,difference",
+        "grade_agreement.csv": r"label,manual_grade,predicted_grade,specimens",
+        "agreement.svg": r"<\?xml[^>]*>\s+<!DOCTYPE svg",
     },
 }
 _OF_A_RUN = r"crop,image,xmin,.*,partition,label,predicted|photo,image,partition,label,class,|image,.*group,.*split_\d"
@@ -68,7 +78,9 @@ def is_own_file(path: Path) -> bool:
 
 
 def is_own_folder(folder: Path) -> bool:
-    """Whether it is a study, a model bundle or an MLflow store."""
+    """Whether it is a study, a model bundle, an MLflow store or a page's photos."""
+    if (folder / PHOTO_FOLDER_NOTE).is_file():
+        return True
     if folder.name == "mlruns":
         return any((folder / name).exists() for name in ("mlflow.db", "schema.lock", "mirrored"))
     stored = (folder / name for name in ("study.json", "bundle.json"))
@@ -87,11 +99,20 @@ class Output:
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give a folder for --out.")
         present = [name for name in self._names if os.path.lexists(self.folder / name)]
-        if others := [name for name in present if not self._wrote(name)]:
+        if others := [*(name for name in present if not self._wrote(name)), *self._other_files_among_photos()]:
             raise UserError(
                 f"{self.folder} holds other results or files, which would be overwritten: {some(others)}. "
                 f"`{self._command}` did not write them, or they were edited since. Move them, or give another --out."
             )
+
+    def _other_files_among_photos(self) -> list[str]:
+        photos = self.folder / PHOTO_FOLDER
+        if self._command not in ("predict", "audit") or not os.path.lexists(photos):
+            return []
+        if photos.is_symlink() or not photos.is_dir():
+            return [PHOTO_FOLDER]
+        ours = rf"\d+\.jpg|{PHOTO_FOLDER_NOTE}|\.DS_Store|Thumbs\.db" if is_own_folder(photos) else ""
+        return [f"{PHOTO_FOLDER}/{name}" for name in sorted(os.listdir(photos)) if not re.fullmatch(ours, name)]
 
     def _wrote(self, name: str) -> bool:
         path, page = self.folder / name, self.folder / "report.html"
@@ -120,7 +141,9 @@ class Output:
             self._mark({name: before.get(name, []) + after.get(name, []) for name in before | after})
             for name in before.keys() - after.keys():
                 (self.folder / name).unlink()
-            for path in scratch.iterdir():
+            for path in list(scratch.iterdir()):
+                if path.name == PHOTO_FOLDER and (self.folder / PHOTO_FOLDER).exists():
+                    (self.folder / PHOTO_FOLDER).replace(scratch / "earlier photos")
                 path.replace(self.folder / path.name)
             self._mark(after)
         finally:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from urine_lab.core.storage import write_text
 
-_FORMULA_START = r"^([=+\-@\t\r])"
+# Signs alone, as in the grades ++ and +/-, make no formula.
+_FORMULA_START = r"^(?![-+/ ]+\Z)([=+\-@\t\r])"
 
 
 def as_csv(table: pd.DataFrame, *, header: bool = True) -> str:
@@ -18,3 +19,8 @@ def as_csv(table: pd.DataFrame, *, header: bool = True) -> str:
 
 def write_csv(table: pd.DataFrame, target: Path) -> None:
     write_text(target, as_csv(table))
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """One of our own, with every cell as the text that it was before."""
+    return pd.read_csv(path, dtype=str, na_filter=False).replace(r"^'([=+\-@\t\r])", r"\1", regex=True)

@@ -38,10 +38,10 @@ _HEADERS = {
     "image_width": (r"(image|img)width",),
     "image_height": (r"(image|img)height",),
     "angle": (r"angle|rotation|theta",),
-    "per_field": (r"(count)?perfield",),
-    "per_hpf": (r"(count)?perhpf",),
+    "per_field": (r"(manual|mean)?(counts?|cells|particles)?perfield", r"(manual|mean)?(counts?|cells|particles)field"),
+    "per_hpf": (r"(manual|mean)?(counts?|cells|particles)?perhpf", r"(manual|mean)?(counts?|cells|particles)hpf"),
 }
-NAMEABLE = [role for role in _HEADERS if role not in ("category", "angle", "per_field", "per_hpf")]
+NAMEABLE = [role for role in _HEADERS if role not in ("category", "angle")]
 _PER_PIXEL = rf"({LENGTH}) (?:per )?(?:px|pix|pixels?)"
 _PIXELS_PER = rf"(?:px|pix|pixels?) (?:per )?({LENGTH})"
 # Things that have ids, but are no patient and no specimen

@@ -115,11 +115,12 @@ def load_table(
         refuse(faults)
 
     if len(copies := images[images["digest"].duplicated(keep=False)].sort_values("digest", kind="stable").index):
-        notes.append(Note(f"Identical images share a group: {some(copies, 4)}.", "duplicate", copies))
+        sets = copies.groupby(images["digest"][copies]).values()
+        notes.append(Note(f"Identical images share a group: {some(copies, 4)}.", "duplicate", cases=sets))
     if again := [name for names in repeats for name in names]:
         text = f"{len(again)} photos show {counted(len(repeats), 'field')} more than once"
         text += ", and the photos of each field share a group"
-        notes.append(Note(f"{text}: {some(again, 4)}.", "repeated field", again))
+        notes.append(Note(f"{text}: {some(again, 4)}.", "repeated field", cases=repeats))
     problems_first = sorted(dict.fromkeys([*faults, *notes]), key=lambda note: not note.kind)
     return Table(root, images, objects, reading.boxed, level, tuple(problems_first), repeats, depths)
 

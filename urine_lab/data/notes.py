@@ -16,15 +16,21 @@ class Note(str):
 
     kind: str
     images: tuple[str, ...]
+    cases: tuple[tuple[str, ...], ...]  # where its images belong together, as copies do: each such set
 
-    def __new__(cls, text: str, kind: str = "", images: Iterable[str] = ()) -> Self:
+    def __new__(
+        cls, text: str, kind: str = "", images: Iterable[str] = (), cases: Iterable[Iterable[str]] = ()
+    ) -> Self:
         note = super().__new__(cls, text)
-        note.kind, note.images = kind, tuple(images)
+        note.kind, note.cases = kind, tuple(map(tuple, cases))
+        note.images = (*images, *(name for case in note.cases for name in case))
         return note
 
 
-def refuse(faults: Sequence[Note]) -> None:
+def refuse(faults: Sequence[Note], *, audited: bool = True) -> None:
+    """`audited`: whether they are faults of a data set, which an audit lists."""
     if distinct := list(dict.fromkeys(faults)):
         rest = len(distinct[SHOWN_FAULTS:])
-        more = [f"There are {counted(rest, 'more fault')}. `urine-lab audit` lists them all."] if rest else []
+        where = " `urine-lab audit` lists them all." if audited else ""
+        more = [f"There are {counted(rest, 'more fault')}.{where}"] if rest else []
         raise UserError("\n".join([*distinct[:SHOWN_FAULTS], *more]))

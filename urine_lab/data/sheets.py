@@ -221,13 +221,13 @@ def numbers(sheet: Sheet, cells: pd.Series, faults: list[Note], *, optional: boo
 
 
 def whole_table(
-    path: Path, is_header: IsHeader, expected: str, roles: Collection[str]
+    path: Path, is_header: IsHeader, expected: str, roles: Collection[str], columns: Columns | None = None
 ) -> tuple[list[Sheet], list[Note]]:
     """The sheets of a small table that has no room for faults, and what was used of them."""
-    workbook = read_workbook(path, is_header)
+    workbook = read_workbook(path, is_header, columns)
     if not workbook.sheets:
         raise UserError(f"{path} has no header with the columns {expected}. Add one.")
-    refuse([fault for sheet in workbook.sheets for fault in sheet.check(roles)])
+    refuse([fault for sheet in workbook.sheets for fault in sheet.check(roles)], audited=False)
     accounts = [sheet.account(roles, str(path)) for sheet in workbook.sheets]
     return workbook.sheets, [*accounts, *other_worksheets(workbook, str(path))]
 

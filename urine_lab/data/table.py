@@ -30,3 +30,8 @@ class Table:
     notes: tuple[Note, ...]
     repeats: list[tuple[str, ...]]  # the images of each field that was photographed more than once
     depths: Depths
+
+    @property
+    def group_noun(self) -> str:
+        """The level, unless some groups join several patients, specimens or photos."""
+        return "group" if self.images["group"].nunique() < self.images["own_id"].nunique() else self.level

@@ -20,7 +20,7 @@ from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 from urine_lab.inference.evaluation import CropOutcomes, Outcomes, PhotoOutcomes
 from urine_lab.inference.model import Model
-from urine_lab.inference.pages import cautions_of, evaluation_page
+from urine_lab.reports.html import MOST_ROWS, readable, render
 from urine_lab.reports.statistics import over_resamples
 
 
@@ -74,7 +74,7 @@ def evaluate(
         predictions=outcomes.predictions(),
         level=table.level,
         notes=notes,
-        cautions=cautions_of(model, photos["pixel_size"]),
+        cautions=model.cautions(photos["pixel_size"]),
         inputs=[note for note in table.notes if not note.kind],
     )
     if not output:
@@ -83,8 +83,14 @@ def evaluate(
         for name in ("metrics", "per_class", "specimens", "confusion", *(["per_site"] if by_site else [])):
             write_csv(getattr(result, name), folder / f"{name}.csv")
         write_csv(result.predictions, folder / "predictions.csv")
-        write_text(folder / "report.html", evaluation_page(result, str(data)))
+        write_text(folder / "report.html", _page(result, outcomes, str(data)))
     return result
+
+
+def _page(result: Evaluation, outcomes: Outcomes, data: str) -> str:
+    names = ("metrics", "per_class", "per_site", "confusion", "specimens")
+    tables = {name: readable(getattr(result, name).head(MOST_ROWS)) for name in names}
+    return render("evaluation.html.j2", result=result, data=data, tables=tables, shown=outcomes.galleries())
 
 
 def _with_intervals(
@@ -130,7 +136,7 @@ def _interval(resampled: np.ndarray, groups: int) -> tuple[float, float]:
 def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) -> Table:
     """Without any group that has an image, or an id, which the model was trained on."""
     images = table.images
-    same_pixels = images["digest"].isin([name for bundle in model.bundles for name in bundle.manifest.trained_images])
+    same_pixels = images["digest"].isin(model.trained_images)
     by_id = pd.Series(False, images.index)
     # Where each photo is its own group, its id is only a file name.
     for bundle in model.bundles if not other_patients and table.level != PHOTO else []:
@@ -145,7 +151,7 @@ def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) 
     if seen.any():
         groups = images["group"][seen].unique()
         notes.append(
-            f"Left out {counted(seen.sum(), 'image')} of {counted(len(groups), table.level)} that the model was "
+            f"Left out {counted(seen.sum(), 'image')} of {counted(len(groups), table.group_noun)} that the model was "
             f"trained on ({some(groups)}): {same_pixels.sum()} of them are training images themselves."
         )
     if seen.all():

@@ -1,6 +1,7 @@
 """A frozen model's answers beside the labels, for crops and for whole photos."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,11 @@ from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.inference.model import Model, name_particles
 from urine_lab.metrics import classification, detection
+from urine_lab.reports.detection_errors import error_galleries, ranked_photos
+from urine_lab.reports.overlays import thumbnail
 from urine_lab.reports.statistics import bootstrap_classes, bootstrap_precisions
+
+MISTAKES = 24
 
 
 class Outcomes(ABC):
@@ -29,7 +34,10 @@ class Outcomes(ABC):
         return self._counted()[0]
 
     def picture(self, photo: int) -> Image.Image:
-        return decode(self._table.root / self.photos["image"][photo], self._table.depths)
+        return self._picture_named(self.photos["image"][photo])
+
+    def _picture_named(self, name: str) -> Image.Image:
+        return decode(self._table.root / name, self._table.depths)
 
     def pixel_size(self, photo: int) -> float | None:
         return None if pd.isna(size := self.photos["pixel_size"][photo]) else size
@@ -46,6 +54,10 @@ class Outcomes(ABC):
 
     @abstractmethod
     def confusion(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def galleries(self) -> dict[str, Any]:
+        """Pictures of the errors, for the page."""
 
     @abstractmethod
     def _counted(self) -> list[pd.DataFrame]:
@@ -105,6 +117,13 @@ class CropOutcomes(Outcomes):
     def confusion(self) -> pd.DataFrame:
         return self._named(classification.confusion(self.truth, self.guesses, len(self.classes)), list(self.classes))
 
+    def galleries(self) -> dict[str, Any]:
+        mistakes = self.predictions()[self.truth != self.guesses].nlargest(MISTAKES, "score").to_dict("records")
+        for row in mistakes:
+            box = [row[corner] for corner in CORNERS] if self._table.boxed else None
+            row["uri"] = thumbnail(self._picture_named(row["image"]), box, margin=0.25)
+        return {"mistakes": mistakes}
+
     def _counted(self) -> list[pd.DataFrame]:
         true = self.rows.assign(label=self.truth)
         return [true, self.rows.assign(label=self.guesses), true[self.truth == self.guesses]]
@@ -120,7 +139,7 @@ class PhotoOutcomes(Outcomes):
 
         def look(photo: int) -> pd.DataFrame:
             picture = self.picture(photo)
-            return model.find(picture, self.pixel_size(photo), doubtful=True).assign(photo=photo)
+            return model.find(picture, self.pixel_size(photo), down_to=0).assign(photo=photo)
 
         every = np.arange(len(self.photos))
         self.found = pd.concat(on_all_cores(look, every.tolist(), counted(len(every), "photo")))
@@ -146,6 +165,14 @@ class PhotoOutcomes(Outcomes):
 
     def confusion(self) -> pd.DataFrame:
         return self._named(self.all.confusion(None), [*self.classes, "(background)"])
+
+    def galleries(self) -> dict[str, Any]:
+        rows = self.predictions().query("outcome != 'ignored'")
+        outcomes = rows.assign(view=rows["image"], outcome=rows["outcome"].replace("hit", "found"))
+        return {
+            "errors": error_galleries(outcomes, self._picture_named),
+            "worst": ranked_photos(outcomes, self._picture_named, worst=True),
+        }
 
     def _counted(self) -> list[pd.DataFrame]:
         return list(self.all.counted(None))

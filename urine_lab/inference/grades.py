@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from urine_lab.core.errors import UserError, some
@@ -12,11 +13,12 @@ from urine_lab.data.sheets import numbers, whole_table
 WITHHELD = "withheld"
 # A class is graded only if the model found this share of it on validation data, and this share of its calls was right.
 LEAST_VALIDATED = 0.5
-_UNITS = {"per_hpf", "per_field"}
+UNITS = {"per_hpf": "per HPF", "per_field": "per field"}
+NO_GRADE = ""
 
 
 def _is_header(roles: set[str]) -> bool:
-    return {"label", "grade"} <= roles and len(roles & _UNITS) == 1
+    return {"label", "grade"} <= roles and len(roles & UNITS.keys()) == 1
 
 
 class Grades:
@@ -24,8 +26,8 @@ class Grades:
 
     def __init__(self, path: Path, classes: list[str]) -> None:
         expected = "class, grade and either per field or per HPF"
-        sheets, self.notes = whole_table(path, _is_header, expected, ["label", "grade", *_UNITS])
-        self.by, *others = {unit for unit in _UNITS for sheet in sheets if unit in sheet}
+        sheets, self.notes = whole_table(path, _is_header, expected, ["label", "grade", *UNITS])
+        self.by, *others = {unit for unit in UNITS for sheet in sheets if unit in sheet}
         if others:
             raise UserError(f"{path} has grades both per field and per HPF. Keep one kind.")
         faults: list[Note] = []
@@ -41,7 +43,7 @@ class Grades:
             self._steps = pd.concat([self._steps, own])
             twice = self._steps.duplicated(["label", "start"]).tail(len(own))
             faults += sheet.faults(twice, lambda _: "two grades start at the same count. Keep one.")
-        refuse(faults)
+        refuse(faults, audited=False)
         self._steps = self._steps.sort_values("start")
 
     def unsupported(self, validated: pd.DataFrame) -> dict[str, str]:
@@ -57,11 +59,20 @@ class Grades:
                 )
         return reasons
 
-    def of(self, specimens: pd.DataFrame) -> list[str]:
+    def scale(self, label: str) -> dict[float, str]:
+        """The count at which each grade begins, from 0 up. Empty for a class that the sheet lacks."""
+        own = self._steps[self._steps["label"] == label]
+        steps = dict(zip(own["start"], own["grade"], strict=True))
+        return steps if not steps or min(steps) <= 0 else {0: NO_GRADE} | steps
+
+    def ranks(self, label: str, counts: pd.Series) -> np.ndarray:
+        """The place of each count's grade in the `scale`."""
+        return np.searchsorted(list(self.scale(label)), counts.round(9), "right") - 1
+
+    def of(self, specimens: pd.DataFrame) -> pd.Series:
         """Empty for a class that the sheet lacks, or below its first step."""
-        steps = self._steps
-        reached = (
-            steps["grade"][(steps["label"] == label) & (steps["start"] <= round(count, 9))]
-            for label, count in zip(specimens["label"], specimens[self.by], strict=True)
-        )
-        return [grades.iloc[-1] if len(grades) else "" for grades in reached]
+        grades = pd.Series(NO_GRADE, specimens.index)
+        for label, own in specimens.groupby("label"):
+            if scale := self.scale(str(label)):
+                grades[own.index] = np.array(list(scale.values()))[self.ranks(str(label), own[self.by])]
+        return grades

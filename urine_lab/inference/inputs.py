@@ -38,7 +38,9 @@ SURVEYED = 200
 
 @dataclass
 class Inputs:
-    """`photos` has a row for each field: `path`, `page` (None in a file of one), `specimen` and `pixel_size`."""
+    """`photos` has a row for each field: `path`, `page` (None in a file of one), `specimen`, `pixel_size`, and
+    `patient`, which is empty unless a sheet names one.
+    """
 
     photos: pd.DataFrame = field(default_factory=pd.DataFrame)
     exposures: dict[str, Exposure] = field(default_factory=dict)
@@ -71,11 +73,14 @@ def gather(
             f"Cannot read {listed}." if listed else f"Found no images (JPEG, PNG, BMP, TIFF or WebP) in {some(given)}."
         )
 
-    photos = pd.DataFrame(list(headers.values()), list(headers), Header._fields).assign(path=pd.Series(paths))
+    photos = pd.DataFrame(list(headers.values()), list(headers), Header._fields).assign(
+        path=pd.Series(paths), patient=""
+    )
     stated = pd.Series(pixel_size, photos.index, float)
     if metadata:
         facts = _facts(metadata, photos["path"], columns, inputs.notes)
         photos["specimen"], stated = facts["specimen"], facts["pixel_size"].fillna(stated)
+        photos["patient"] = one_spelling(facts["patient_as_written"])
     elif group_pattern:
         photos["specimen"] = one_spelling(photos.index.to_series().map(lambda name: _captured(group_pattern, name)))
     else:

@@ -12,6 +12,8 @@ from urine_lab.data.table import CORNERS
 from urine_lab.runs.bundle import Bundle
 
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
+FLAGS = ["", LOW_SCORE, UNUSUAL, f"{LOW_SCORE}, {UNUSUAL}"]
+SYNTHETIC = "The model was trained on synthetic data: its answers say nothing about real specimens."
 
 
 class WholeFieldError(UserError):
@@ -62,6 +64,26 @@ class Model:
             table = table.drop(boxes.index).combine_first(tables[1] * found)
         return table.reindex(self.classes)[["recall", "precision"]]
 
+    def cautions(self, pixel_sizes: pd.Series) -> list[str]:
+        """On applying it to photos with these pixel sizes."""
+        cautions = []
+        for manifest in (bundle.manifest for bundle in self.bundles):
+            if manifest.synthetic:
+                cautions.append(SYNTHETIC)
+            if manifest.pixel_size and manifest is self.bundle.manifest and pixel_sizes.isna().any():
+                cautions.append(
+                    f"Photos without a pixel size are taken to have the model's, {manifest.pixel_size:g} µm."
+                )
+            if not manifest.pixel_size and pixel_sizes.notna().any():
+                cautions.append("The model's training data gave no pixel size, so photos are not rescaled.")
+            if not manifest.appearance:
+                cautions.append("The model is from version 0.1 and cannot flag particles unlike its training data.")
+        return list(dict.fromkeys(cautions))
+
+    @property
+    def trained_images(self) -> set[str]:
+        return {digest for bundle in self.bundles for digest in bundle.manifest.trained_images}
+
     def look_at(self, image: Image.Image, pixel_size: float | None, path: str) -> pd.DataFrame:
         """The particles in a detector's field, or the one in a classifier's crop."""
         if self.detects:
@@ -78,12 +100,13 @@ class Model:
             )
         return self.name_crop(image, pixel_size)
 
-    def find(self, photo: Image.Image, pixel_size: float | None, *, doubtful: bool = False) -> pd.DataFrame:
-        """A detector's particles. With `doubtful`, those below their threshold too, and a column `kept`."""
+    def find(self, photo: Image.Image, pixel_size: float | None, *, down_to: float | None = None) -> pd.DataFrame:
+        """A detector's particles. `down_to` adds boxes from that score up to their threshold, and a column `kept`."""
         bundle = self.bundle
-        found = bundle.detect(photo, _usable(pixel_size, bundle), min_score=0 if doubtful else None)
-        if doubtful:
+        found = bundle.detect(photo, _usable(pixel_size, bundle), min_score=None if down_to is None else 0)
+        if down_to is not None:
             found["kept"] = found["score"].to_numpy() >= [bundle.manifest.thresholds[name] for name in found["label"]]
+            found = found[found["kept"] | (found["score"] >= down_to)].reset_index(drop=True)
         boxes = found[CORNERS].to_numpy()
         unsure = found["score"].to_numpy() < bundle.manifest.trusted_score
         unusual = bundle.are_unusual(photo, boxes, _usable(pixel_size, bundle))
@@ -116,4 +139,4 @@ def _usable(pixel_size: float | None, bundle: Bundle) -> float | None:
 
 
 def _flags(unsure: np.ndarray, unusual: np.ndarray) -> np.ndarray:
-    return np.array(["", LOW_SCORE, UNUSUAL, f"{LOW_SCORE}, {UNUSUAL}"])[unsure + 2 * unusual]
+    return np.array(FLAGS)[unsure + 2 * unusual]

@@ -1,39 +1,33 @@
 """From new photos to their particles, and each specimen's counts."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
-from PIL import Image
 
 from urine_lab.core.errors import UserError, counted, some
 from urine_lab.core.options import named_as_flags
 from urine_lab.core.outputs import Output
 from urine_lab.core.storage import write_text
 from urine_lab.core.tables import as_csv, write_csv
-from urine_lab.core.threads import on_all_cores
-from urine_lab.data.images import UNREADABLE, decode, why_unreadable
-from urine_lab.data.readers.prelabels import write_prelabels
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
 from urine_lab.inference.grades import WITHHELD, Grades
 from urine_lab.inference.inputs import gather
-from urine_lab.inference.model import Model, WholeFieldError
-from urine_lab.inference.pages import cautions_of, prediction_page
+from urine_lab.inference.looking import Looking, Seen
+from urine_lab.inference.model import Model
+from urine_lab.inference.prediction_page import photo_entry, prediction_page
+from urine_lab.inference.prelabels import PreLabels
+from urine_lab.inference.provenance import BY_ID, BY_PHOTO, PROVENANCE_FILE, Provenance
 from urine_lab.inference.specimens import fields_in, summarise_crops, summarise_fields
+from urine_lab.reports.overlays import PhotoFolder
 
-# Particles are written in parts of this many photos, and only a few of each class are kept for the page.
-PART, GALLERY = 200, 16
-OVERLAYS = 12
-FIRST = 5
-_WHOLE_FIELD = "a whole field, not a crop"
-
-Picture = Callable[[str], Image.Image]  # from a photo's name
+PART = 200  # photos whose particles are written together
 
 
 @dataclass(frozen=True)
@@ -52,18 +46,10 @@ class Prediction:
 class _Tally:
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     counts: dict[str, Counter[str]] = field(default_factory=dict)
-    copies: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by specimen and checksum
+    digests: dict[str, str] = field(default_factory=dict)
     rows: list[pd.DataFrame] = field(default_factory=list)
     flagged: int = 0
-    overlays: dict[str, pd.DataFrame] = field(default_factory=dict)
-    gallery: pd.DataFrame = field(default_factory=pd.DataFrame)
-
-
-class _Seen(NamedTuple):
-    name: str
-    size: tuple[int, int]
-    particles: pd.DataFrame
-    checksum: int  # of every few pixels, which tells copies of a field
+    for_the_page: dict[str, list[Any]] = field(default_factory=dict)  # by specimen
 
 
 @named_as_flags()
@@ -80,6 +66,11 @@ def predict(
     field_number: float | None = None,
     grades: str | Path | None = None,
     voc: bool = False,
+    coco: bool = False,
+    yolo: bool = False,
+    label_studio: bool = False,
+    labels: Mapping[str, str | None] | None = None,
+    min_score: float | None = None,
     trust_code: bool = False,
 ) -> Prediction:
     """Write `particles.csv`, `specimens.csv` and `report.html` into `out`, or without it only return the tables.
@@ -92,15 +83,16 @@ def predict(
     inputs = gather(given, Path(metadata) if metadata else None, group_pattern, columns, pixel_size)
     model, photos = model if isinstance(model, Model) else Model(model, trust_code=trust_code), inputs.photos
     scale = Grades(Path(grades), model.classes) if grades else None
-    _check(model, photos, output.folder if output else None, field_number, scale, voc)
-    depths = model.bundle.depths(inputs.depths(bit_depth))
-
-    def picture(name: str) -> Image.Image:
-        return decode(photos["path"][name], depths, photos["page"][name])
+    formats = {"voc": voc, "coco": coco, "yolo": yolo, "label_studio": label_studio}
+    prelabels = PreLabels([name for name in formats if formats[name]], model.classes, labels or {}, min_score)
+    _check(model, photos, field_number, scale, prelabels)
+    prelabels.check(photos, output.folder if output else None)
+    depths, provenance = model.bundle.depths(inputs.depths(bit_depth)), Provenance.of(model.bundles)
 
     with output.writing() if output else nullcontext() as folder:
-        seen = _write_particles(model, photos, picture, inputs.unreadable, folder, voc)
-        read = photos.loc[list(seen.sizes)]
+        looking = Looking(model, photos, depths, inputs.unreadable, PhotoFolder(folder) if folder else None, min_score)
+        seen = _write_particles(looking, prelabels, folder)
+        read = photos.loc[list(seen.sizes)].assign(digest=pd.Series(seen.digests))
         table = pd.DataFrame(list(seen.counts.values()), read.index, model.classes).fillna(0).astype(int)
         if model.detects:
             areas = read["pixel_size"] ** 2 * [width * height for width, height in seen.sizes.values()]
@@ -108,12 +100,13 @@ def predict(
             specimens = summarise_fields(table, read["specimen"], fields)
         else:
             specimens = summarise_crops(table, read["specimen"])
-        cautions = cautions_of(model, read["pixel_size"])
-        if copies := [" = ".join(names) for names in seen.copies.values() if len(names) > 1]:
+        cautions = model.cautions(read["pixel_size"])
+        if model.detects and (copies := _copies(read[table.any(axis=1)])):
             cautions.append(
                 f"These photos are identical, and each is counted as a field: {some(copies)}. Remove copies."
             )
         specimens = _graded(specimens, model.validated(), scale, cautions)
+        specimens = specimens.join(_about_specimens(read, model, provenance, cautions), on="specimen")
 
         notes = [*inputs.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
         result = Prediction(
@@ -128,42 +121,58 @@ def predict(
         )
         if folder:
             write_csv(specimens, folder / "specimens.csv")
-            write_text(
-                folder / "report.html", prediction_page(result, picture, seen.overlays, seen.gallery, model.classes)
-            )
+            write_text(folder / "report.html", prediction_page(result, model, provenance, seen.for_the_page))
+            provenance.write(folder / PROVENANCE_FILE)
+            prelabels.write(folder)
     return result
 
 
-def _write_particles(
-    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str], folder: Path | None, voc: bool
-) -> _Tally:
-    seen = _Tally()
+def _write_particles(looking: Looking, prelabels: PreLabels, folder: Path | None) -> _Tally:
+    tally, photos = _Tally(), looking.photos
     with (folder / "particles.csv").open("w", encoding="utf-8") if folder else nullcontext() as file:
-        for part in _in_parts(model, photos, picture, unreadable):
-            for name, size, particles, checksum in part:
-                if model.detects and len(particles):
-                    seen.copies.setdefault((photos["specimen"][name], checksum), []).append(name)
-                seen.sizes[name], seen.counts[name] = size, Counter(particles["label"])
-                if voc and folder:
-                    write_prelabels((folder / "voc" / name).with_suffix(".xml"), photos["path"][name], size, particles)
-                if model.detects and len(particles) and len(seen.overlays) < OVERLAYS:
-                    seen.overlays[name] = particles
-            rows = pd.concat({name: particles for name, _, particles, _ in part}, names=["image"]).reset_index("image")
+        for part in _in_parts(iter(looking)):
+            for seen in part:
+                name = seen.name
+                tally.sizes[name], tally.digests[name] = seen.size, seen.digest
+                tally.counts[name] = Counter(seen.particles["label"])
+                prelabels.add(name, photos["path"][name], seen.size, seen.prelabels)
+                if folder:
+                    entry = photo_entry(name, seen.address, seen.size, seen.particles, looking.model.classes)
+                    tally.for_the_page.setdefault(photos["specimen"][name], []).append(entry)
+            rows = pd.concat({seen.name: seen.particles for seen in part}, names=["image"]).reset_index("image")
             rows.insert(1, "specimen", photos["specimen"][rows["image"]].array)
             if file:
                 file.write(as_csv(rows.round(dict.fromkeys(CORNERS, 2)), header=not file.tell()))
             else:
-                seen.rows.append(rows)
-            seen.flagged += int((rows["flag"] != "").sum())
-            # A fair sample, however many photos there are: those with the lowest hashes.
-            rows = rows.assign(lot=pd.util.hash_pandas_object(rows, index=False).array)
-            drawn = pd.concat([seen.gallery, rows] if len(seen.gallery) else [rows], ignore_index=True).sort_values(
-                "lot"
+                tally.rows.append(rows)
+            tally.flagged += int((rows["flag"] != "").sum())
+    if not tally.sizes:
+        raise UserError(f"Cannot read {some(f'{name} ({why})' for name, why in looking.unreadable.items())}.")
+    return tally
+
+
+def _in_parts(photos: Iterator[Seen]) -> Iterator[list[Seen]]:
+    while part := list(islice(photos, PART)):
+        yield part
+
+
+def _copies(photos: pd.DataFrame) -> list[str]:
+    twice = photos[photos.duplicated(["specimen", "digest"], keep=False)]
+    return [" = ".join(own.index) for _, own in twice.groupby(["specimen", "digest"], sort=False)]
+
+
+def _about_specimens(photos: pd.DataFrame, model: Model, provenance: Provenance, cautions: list[str]) -> pd.DataFrame:
+    """Each one's `patient`, where a sheet names any, and whether the model was trained on it."""
+    about = photos.groupby("specimen")[["patient"]].max()
+    trained = photos["specimen"][photos["digest"].isin(model.trained_images)].unique()
+    about["in_training"] = provenance.in_training(about["patient"]).mask(about.index.isin(trained), BY_PHOTO)
+    for state, cause in ((BY_PHOTO, "photos"), (BY_ID, "the ids")):
+        if len(names := about.index[about["in_training"] == state]):
+            cautions.append(
+                f"The model's training data has {cause} of {counted(len(names), 'specimen')} ({some(names, 3)}). "
+                "A model counts what it was trained on better than new specimens."
             )
-            seen.gallery = drawn.groupby([drawn["label"], drawn["flag"] != ""]).head(GALLERY)
-    if not seen.sizes:
-        raise UserError(f"Cannot read {some(f'{name} ({why})' for name, why in unreadable.items())}.")
-    return seen
+    return about if (about["patient"] != "").any() else about[["in_training"]]
 
 
 def _graded(
@@ -186,54 +195,11 @@ def _graded(
 
 
 def _check(
-    model: Model, photos: pd.DataFrame, out: Path | None, field_number: float | None, grades: Grades | None, voc: bool
+    model: Model, photos: pd.DataFrame, field_number: float | None, grades: Grades | None, prelabels: PreLabels
 ) -> None:
-    if not model.detects and (field_number or grades or voc):
-        raise UserError("--field-number, --grades and --voc need a detector: a classifier sees crops, not fields.")
+    if not model.detects and (field_number or grades or prelabels.formats):
+        raise UserError("--field-number, --grades and pre-labels need a detector: a classifier sees crops, not fields.")
     if field_number and len(lacking := photos.index[photos["pixel_size"].isna()]):
         raise UserError(f"--field-number needs the pixel size of {some(lacking)}. Give --pixel-size or --metadata.")
     if grades and grades.by == "per_hpf" and not field_number:
         raise UserError("These grades are per high-power field, which needs --field-number and the pixel size.")
-    if voc and len(stacks := photos["path"][photos["page"].notna()].unique()):
-        raise UserError(
-            f"--voc writes a file for each photo, and {some(stacks)} has several pages. Save each by itself."
-        )
-    if voc and not out:
-        raise UserError("--voc writes files. Give a folder for them with --out.")
-    if voc and out and os.path.lexists(out / "voc"):
-        raise UserError(f"{out / 'voc'} exists, and may hold your corrections. Move it, or give another --out.")
-    if voc and len(alike := photos.index[photos.index.str.replace(r"\.\w+$", "", regex=True).duplicated(keep=False)]):
-        raise UserError(f"--voc would give {some(alike)} the same file. Rename one.")
-
-
-def _in_parts(
-    model: Model, photos: pd.DataFrame, picture: Picture, unreadable: dict[str, str]
-) -> Iterator[list[_Seen]]:
-    def look(row: tuple[str, Path, float]) -> _Seen | None:
-        name, path, pixel_size = row
-        try:
-            photo = picture(name)
-        except UNREADABLE as error:
-            unreadable[name] = why_unreadable(error)
-            return None
-        try:
-            particles = model.look_at(photo, None if pd.isna(pixel_size) else pixel_size, str(path))
-            return _Seen(
-                name, photo.size, particles, hash(photo.resize((128, 128), Image.Resampling.NEAREST).tobytes())
-            )
-        except WholeFieldError:
-            # Among crops it is a stray photo. Where the first images are all fields, it is the wrong model.
-            unreadable[name] = _WHOLE_FIELD
-            if all(unreadable.get(first) == _WHOLE_FIELD for first in photos.index[:FIRST]):
-                raise
-            return None
-
-    part: list[_Seen] = []
-    rows = list(photos[["path", "pixel_size"]].itertuples(name=None))
-    for seen in filter(None, on_all_cores(look, rows, counted(len(rows), "image"))):
-        part.append(seen)
-        if len(part) == PART:
-            yield part
-            part = []
-    if part:
-        yield part

@@ -30,7 +30,7 @@ def _intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return sides.clip(0).prod(axis=2)
 
 
-def _ious(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+def ious_of(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     common = _intersections(boxes, others)
     return common / (_areas(boxes)[:, None] + _areas(others) - common)
 
@@ -58,7 +58,7 @@ def match(found: pd.DataFrame, objects: pd.DataFrame, ignored: pd.DataFrame) -> 
     partners = np.empty((len(IOUS), len(found)), dtype=int)
     for photo, own in found.groupby("photo").indices.items():
         present = objects_in.get(photo, np.empty(0, int))
-        ious = _ious(boxes[own], truths[present]) * (labels[own, None] == true_labels[present])
+        ious = ious_of(boxes[own], truths[present]) * (labels[own, None] == true_labels[present])
         inside = _intersections(boxes[own], regions[regions_in.get(photo, [])]).max(axis=1, initial=0)
         local = _match_photo(ious, inside / _areas(boxes[own]))
         local[local >= 0] = present[local[local >= 0]]

@@ -86,13 +86,13 @@ class Report:
         # Matplotlib is slow to import, and a finished study has its report already.
         from urine_lab.reports import page
         from urine_lab.reports.figures import figures_of
-        from urine_lab.reports.plotting import Drawn, Picture, pictures_of
+        from urine_lab.reports.plotting import Drawn, Picture, footer_of, pictures_of
         from urine_lab.reports.search_figures import search_figures
 
         write_csv(runs_table(self.study, self.records, self.history, self.folder), self.folder / "runs.csv")
 
         def draw(figures: Iterable[Drawn], number: int) -> list[Picture]:
-            pictures = pictures_of(figures, self.study.comparisons[number - 1])
+            pictures = pictures_of(figures, footer_of(self.study.comparisons[number - 1]))
             for name, _, svg in pictures:
                 write_text(self.folder / "figures" / self.study.file_name(number, f"{name}.svg"), svg)
             return pictures

@@ -7,7 +7,7 @@ import pandas as pd
 
 from urine_lab.reports import sentences
 from urine_lab.reports.cautions import cautions
-from urine_lab.reports.galleries import best_and_worst, confident_mistakes
+from urine_lab.reports.galleries import confident_mistakes, detector_galleries
 from urine_lab.reports.html import data_uri, readable, render
 from urine_lab.reports.plotting import Picture
 from urine_lab.reports.summary import Summary
@@ -16,7 +16,7 @@ from urine_lab.runs.records import History, Study, sheet_file
 
 _GALLERIES: dict[str, tuple[str, Callable[..., Any]]] = {
     "crop": ("mistakes", confident_mistakes),
-    "photo": ("photos", best_and_worst),
+    "photo": ("photos", detector_galleries),
 }
 
 

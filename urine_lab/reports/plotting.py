@@ -35,10 +35,13 @@ class Picture(NamedTuple):
     svg: str
 
 
-def pictures_of(figures: Iterable[Drawn], comparison: Comparison) -> list[Picture]:
-    """Give a generator, so that the figures are drawn in our style."""
+def footer_of(comparison: Comparison) -> str:
     marks = ["SYNTHETIC DATA"] * comparison.synthetic + ["LEAKY"] * comparison.leaky
-    footer = ", ".join([comparison.dataset, *marks, f"split by {comparison.level}"])
+    return ", ".join([comparison.dataset, *marks, f"split by {comparison.level}"])
+
+
+def pictures_of(figures: Iterable[Drawn], footer: str) -> list[Picture]:
+    """Give a generator, so that the figures are drawn in our style."""
     pictures = []
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # text stays text in the SVG, and the viewer has the font

@@ -20,7 +20,7 @@ from urine_lab.core.storage import digest, replacing_folder, write_text
 from urine_lab.core.terminal import say
 from urine_lab.data.crops import particles_in, windows_around
 from urine_lab.data.depth import Depths
-from urine_lab.data.ids import loose_id
+from urine_lab.data.ids import identifier, loose_id
 from urine_lab.data.images import UNREADABLE, as_picture, decode, read_header, why_unreadable
 from urine_lab.data.table import CORNERS
 from urine_lab.features.appearance import are_unusual, describe
@@ -53,6 +53,16 @@ def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids:
 
 def _ids_file(folder: Path, manifest: Manifest) -> Path:
     return folder.resolve().parent / "plan" / f"trained-ids-{manifest.run_id}.json"
+
+
+def known_ids(folder: Path, manifest: Manifest, ids: pd.Series) -> pd.Series | None:
+    """Whether it was trained on each of these groups. None for a bundle that is away from its study's folder."""
+    if manifest.trained_groups is not None:
+        trained = set(manifest.trained_groups)
+        return ids.map(lambda name: not trained.isdisjoint(map(digest, (name, identifier(name)))))
+    if not (path := _ids_file(folder, manifest)).exists():
+        return None
+    return ids.map(loose_id).isin(set(map(loose_id, json.loads(path.read_bytes()))))
 
 
 def files_of(folder: Path) -> set[str]:
@@ -196,12 +206,7 @@ class Bundle:
             raise UserError(f"Cannot read {image} ({why_unreadable(error)}).") from error
 
     def knows_ids(self, ids: pd.Series) -> pd.Series | None:
-        """Whether it was trained on each of these groups. None for a bundle that is away from its study's folder."""
-        if self.manifest.trained_groups is not None:
-            return ids.map(digest).isin(self.manifest.trained_groups)
-        if not (path := _ids_file(self.folder, self.manifest)).exists():
-            return None
-        return ids.map(loose_id).isin(set(map(loose_id, json.loads(path.read_bytes()))))
+        return known_ids(self.folder, self.manifest, ids)
 
     def _windows(self, photo: Image.Image, boxes: Any, pixel_size: float | None) -> tuple[np.ndarray, np.ndarray]:
         """What is cut for each box, and its extents in the unit of the training data."""

@@ -61,7 +61,7 @@ def read(
         text = (
             f"Left out {counted(len(prelabels), 'file')} of predictions that no person has saved: {some(prelabels, 3)}."
         )
-        notes.append(Note(f"{text} Check each in LabelImg, and save it.", "pre-labels"))
+        notes.append(Note(f"{text} Check each in your labelling tool, and save it there.", "pre-labels"))
 
     def attempt(name: str, among: list[str]) -> Reading | None:
         own = {key: options[key] for key in layouts[name].options if key in options}

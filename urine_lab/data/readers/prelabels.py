@@ -1,4 +1,7 @@
-"""Predictions as Pascal VOC files, to be corrected in LabelImg. They are no labels until a person has saved them."""
+"""The mark by which a file of predictions is known. It is no label file until a person has saved it.
+
+Each mark holds a digest of the file: labelling tools drop it when they save, and an edit by hand no longer fits it.
+"""
 
 import hashlib
 import re
@@ -11,8 +14,9 @@ import pandas as pd
 from urine_lab.data.table import CORNERS
 from urine_lab.data.worksheets import MAX_BYTES
 
-# Labelling tools drop the comment when they save, and an edit by hand no longer fits its digest.
-_MARK = "\n<!-- Predicted by Urine Lab, and not yet saved by a person: {} -->\n"
+UNSAVED = "Predicted by Urine Lab, and not yet saved by a person: "
+_JSON_MARKED = re.compile(rf"(?<={UNSAVED})[0-9a-f]{{16}}".encode())
+_YOLO_DIGITS = 8
 # Version 0.2.0 left no mark, but no labelling tool writes just these tags.
 _UNMARKED = re.compile(
     rb"<annotation>\n  <folder.*\n  <filename>.*\n  <path>.*\n  <size>\n(?:    <.*\n){3}  </size>\n"
@@ -25,41 +29,53 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(b"".join(content.split())).hexdigest()[:16]
 
 
-def write_prelabels(target: Path, photo: Path, size: tuple[int, int], particles: pd.DataFrame) -> None:
-    def add(parent: ElementTree.Element, **children: object) -> None:
-        for tag, value in children.items():
-            ElementTree.SubElement(parent, tag).text = str(value)
+def marked_xml(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    content = ElementTree.tostring(root, encoding="unicode")
+    return f"{content}\n<!-- {UNSAVED}{_digest(content.encode())} -->\n"
 
-    annotation = ElementTree.Element("annotation")
-    add(annotation, folder=photo.parent.name, filename=photo.name, path=photo)
-    add(ElementTree.SubElement(annotation, "size"), width=size[0], height=size[1], depth=3)
-    add(annotation, segmented=0)
-    for label, *corners in particles[["label", *CORNERS]].itertuples(index=False):
-        element = ElementTree.SubElement(annotation, "object")
-        add(element, name=label, pose="Unspecified", truncated=0, difficult=0)
-        add(ElementTree.SubElement(element, "bndbox"), **dict(zip(CORNERS, map(round, corners), strict=True)))
-    ElementTree.indent(annotation)
-    content = ElementTree.tostring(annotation, encoding="utf-8")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(content + _MARK.format(_digest(content)).encode())
+
+def marked_json(content: str) -> str:
+    """`content` has UNSAVED as a value near its beginning."""
+    return content.replace(UNSAVED, UNSAVED + _digest(content.encode()), 1)
+
+
+def _yolo_mark(content: bytes) -> str:
+    return str(int(_digest(content), 16))[-_YOLO_DIGITS:]
+
+
+def marked_yolo(content: str) -> str:
+    """The format has no comments, so the mark is further decimals of the last number."""
+    return f"{content}{_yolo_mark(content.encode())}\n"
 
 
 def unsaved_prelabels(root: Path, files: list[str]) -> list[str]:
-    unsaved, predicted = [], {}
-    for name in (name for name in files if name.lower().endswith(".xml") and (root / name).stat().st_size < MAX_BYTES):
-        content = (root / name).read_bytes()
-        labels, _, mark = content.rpartition(b"<!-- Predicted by Urine Lab")
-        if labels and _digest(labels).encode() in mark:
-            unsaved.append(name)
-        elif _UNMARKED.fullmatch(content):
-            path = (root / name).absolute()
-            out = next((folder.parent for folder in path.parents if folder.name == "voc"), path.parent)
-            if out not in predicted:
-                predicted[out] = _predicted_boxes(out / "particles.csv")
-            stem = path.relative_to(out).with_suffix("").as_posix().removeprefix("voc/")
-            if (boxes := predicted[out]) is None or _is_as_predicted(content, boxes.get(stem, [])):
-                unsaved.append(name)
-    return unsaved
+    predicted: dict[Path, Any] = {}
+
+    def is_unsaved(path: Path) -> bool:
+        if (suffix := path.suffix.lower()) not in (".xml", ".json", ".txt") or path.stat().st_size >= MAX_BYTES:
+            return False
+        content = path.read_bytes()
+        if suffix == ".txt":
+            return content.rstrip()[-_YOLO_DIGITS:] == _yolo_mark(content.rstrip()[:-_YOLO_DIGITS]).encode()
+        if suffix == ".json":
+            mark = _JSON_MARKED.search(content, endpos=1000)
+            return mark is not None and mark[0].decode() == _digest(_JSON_MARKED.sub(b"", content, 1))
+        labels, _, comment = content.rpartition(f"<!-- {UNSAVED}".encode())
+        if _UNMARKED.fullmatch(content):
+            return _is_unedited(path.absolute(), content, predicted)
+        return bool(labels) and _digest(labels).encode() in comment
+
+    return [name for name in files if is_unsaved(root / name)]
+
+
+def _is_unedited(path: Path, content: bytes, predicted: dict[Path, Any]) -> bool:
+    """Of a file without a mark. `predicted` keeps the boxes of each `--out` that has been looked at."""
+    out = next((folder.parent for folder in path.parents if folder.name == "voc"), path.parent)
+    if out not in predicted:
+        predicted[out] = _predicted_boxes(out / "particles.csv")
+    stem = path.relative_to(out).with_suffix("").as_posix().removeprefix("voc/")
+    return (boxes := predicted[out]) is None or _is_as_predicted(content, boxes.get(stem, []))
 
 
 def _predicted_boxes(path: Path) -> dict[str, list[list[Any]]] | None:
