@@ -1,5 +1,6 @@
 """`predict` and `evaluate`, with each kind of model."""
 
+import itertools
 import json
 import os
 import re
@@ -35,9 +36,12 @@ from urine_lab.bundle import Bundle
 from urine_lab.core.errors import UserError
 from urine_lab.data.images import decode
 from urine_lab.data.table import CORNERS
+from urine_lab.inference.calibrate import calibrate
+from urine_lab.inference.choosing import greedy_order
 from urine_lab.inference.evaluate import evaluate
 from urine_lab.inference.export import export
 from urine_lab.inference.model import Model
+from urine_lab.inference.optics import best_step
 from urine_lab.inference.predict import predict
 from urine_lab.inference.specimens import count_interval
 from urine_lab.inference.validate import validate
@@ -467,3 +471,111 @@ def test_validate_leaves_out_the_patients_that_the_model_was_trained_on(detector
     predict(edited(detector[1], tmp_path / "away/model"), tmp_path / "new", tmp_path / "counts")
     with pytest.raises(UserError, match="do not tell which patients"):
         validate(tmp_path / "counts", tmp_path / "manual.xlsx")
+
+
+def fields_at(root, factor, *, empty=False):
+    for number, shapes in enumerate(itertools.permutations(["disc", "square", "ring"])):
+        photo = field(*([] if empty else [*shapes, shapes[0]]))
+        save(photo.resize((round(240 * factor), round(80 * factor))), root / f"{number}.png")
+    return root
+
+
+@pytest.mark.parametrize("factor", [0.4, 2.5])
+def test_each_camera_is_brought_to_the_models_scale_and_says_so(detector, tmp_path, factor):
+    fields_at(tmp_path / "new/home", 1), fields_at(tmp_path / "new/other", factor)
+    fields_at(tmp_path / "new/empty", 1.5, empty=True)
+    result = predict(detector[1], tmp_path / "new")
+    counts = result.specimens.pivot_table("total", "specimen", "label")
+    assert counts.loc["home"].tolist() == [8, 8, 8] and counts.loc["empty"].sum() == 0
+    assert counts.loc["other"].tolist() == pytest.approx([8, 8, 8], abs=1)
+    (said,) = [text for text in result.cautions if "resized by" in text]
+    assert float(re.search(r"resized by ([\d.]*\d)", said)[1]) * factor == pytest.approx(1, rel=0.3)
+    assert sum("left as it is" in text for text in result.inputs) == 2
+    sides = (result.rows["xmax"] - result.rows["xmin"]).groupby(result.rows["specimen"]).median()
+    assert sides["other"] / sides["home"] == pytest.approx(factor, rel=0.15)
+
+    stored = shutil.copytree(detector[1] / "model", tmp_path / "stored")
+    manifest = json.loads((stored / "bundle.json").read_text())
+    del manifest["estimates_scale"]
+    (stored / "bundle.json").write_text(json.dumps(manifest))
+    earlier, as_it_is = predict(stored, tmp_path / "new/other"), predict(detector[1], tmp_path / "new/other", resize=1)
+    pd.testing.assert_frame_equal(earlier.specimens.iloc[:, :4], as_it_is.specimens.iloc[:, :4])
+    assert any("not resized" in text and "give --resize" in text for text in earlier.cautions)
+    assert predict(stored, tmp_path / "new/other", resize=1 / factor).particles == pytest.approx(24, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("peak", "gains", "particles", "expected"),
+    [
+        (5, [9] * 4, 5, (5, True)),
+        (-4, [9] * 4, 5, (-4, True)),
+        (4, [2] * 4, 5, (0, True)),
+        (4, [9] * 4, 2, (4, False)),
+        (4, [99, 0.9, 0.9, 0.9], 5, (4, False)),
+        (4, [9] * 4, 0, (0, False)),
+    ],
+)
+def test_another_scale_needs_a_clear_gain_in_most_photos_and_enough_particles(peak, gains, particles, expected):
+    def evidence(step):
+        return np.array(gains, float) ** (1 - abs(step - peak) / abs(peak))
+
+    assert best_step(evidence, lambda step: np.full(4, particles)) == expected
+
+
+def test_a_warning_says_what_sets_another_labs_photos_apart(detector, tmp_path):
+    for path in fields_at(tmp_path / "new", 1).iterdir():
+        Image.fromarray(np.array(Image.open(path)) + np.array([40, 0, 0], np.uint8)).save(path)
+    assert any("because of their background colour" in text for text in predict(detector[1], tmp_path / "new").cautions)
+
+
+def test_calibrate_finds_the_best_thresholds_and_remembers_its_photos(detector, tmp_path):
+    boxes = draw_photos(tmp_path / "faint", 24).replace({"label": NAMES})
+    boxes.to_csv(tmp_path / "faint/boxes.csv", index=False)
+    for path in (tmp_path / "faint/images").iterdir():
+        Image.open(path).point(lambda level: 100 + level // 2).save(path)
+    strict = shutil.copytree(detector[1], tmp_path / "strict")
+    manifest = json.loads((strict / "model/bundle.json").read_text())
+    (strict / "model/bundle.json").write_text(
+        json.dumps(manifest | {"thresholds": dict.fromkeys(manifest["thresholds"], 1)})
+    )
+    options = ["--independent", "--resize", "1"]
+    assert "Wrote there" in in_process(tmp_path, "calibrate", "strict", "faint", *options, "--out", "there")
+
+    model, every = Bundle(tmp_path / "there"), evaluate(strict, tmp_path / "faint", independent=True, resize=1)
+    assert every.per_class["recall"].max() == 0 and model.manifest.validated["square"].recall > 0.8
+    found = predict(tmp_path / "there", tmp_path / "faint/images", resize=1).specimens.set_index("label")
+    figures = model.manifest.validated["square"]
+    assert found["total"]["square"] == round(figures.recall * 24 / figures.precision)
+    assert (found["in_training"] == "same photo").all()
+    with pytest.raises(UserError, match="is left to score"):
+        evaluate(tmp_path / "there", tmp_path / "faint", independent=True)
+    with pytest.raises(UserError, match="is not empty"):
+        calibrate(strict, tmp_path / "faint", tmp_path / "there", independent=True)
+    boxes[:9].to_csv(tmp_path / "faint/boxes.csv", index=False)
+    with pytest.raises(UserError, match="has 9 labelled particles"):
+        calibrate(strict, tmp_path / "faint", tmp_path / "few", independent=True)
+
+
+def test_choose_lists_new_photos_with_what_is_not_labelled_yet(detector, lab, tmp_path):
+    shutil.copytree(lab[0] / "images", tmp_path / "new/known")
+    for name, shapes in {"copy": ["ring"] * 4, "empty": [], "rings": ["ring"] * 4}.items():
+        save(field(*shapes), tmp_path / f"new/S/{name}.png")
+    output = in_process(tmp_path, "predict", detector[1], "new", "--choose", "99", "--out", "new/out")
+    listed, trained = pd.read_csv(tmp_path / "new/out/to_label.csv"), Bundle(detector[1]).manifest.trained_images
+    assert (
+        len(listed) == 26 - len(trained)
+        and listed["image"].is_unique
+        and "all that are new" in " ".join(output.split())
+    )
+    assert listed.iloc[-1].tolist() == ["S/empty.png", "S", 0]
+    assert predict(detector[1], tmp_path / "new", choose=3).to_label.equals(listed[:3])
+
+
+def test_the_choice_prefers_uncovered_clusters_few_marks_and_other_specimens():
+    def order(contents, known=(0, 0), marks=(4, 4, 4), specimens=(0, 1, 2)):
+        return greedy_order(*map(np.array, (contents, known, (1, 1), marks, specimens)), 2)
+
+    assert order([[4, 0], [4, 0], [0, 3]]) == [0, 2]
+    assert order([[4, 0], [4, 0], [0, 1]], known=(50, 0))[0] == 2
+    assert order([[4, 0]] * 3, marks=(40, 9, 4)) == [2, 1]
+    assert order([[4, 0]] * 3, specimens=(0, 0, 1)) == [0, 2]

@@ -1,10 +1,12 @@
 # Every preset starts from these values. docs/data.md explains them.
 name: custom
-root: null
+root: null  # a folder, or a list of sets
 format: auto  # folders, manifest, box_csv, yolo, voc, coco, labelme, via or cvat
 columns: null  # {header: role} for columns with unusual names; null as the role ignores the column
 background_photos: true  # photos that a data.yaml lists without a label file are empty, as in Ultralytics
 bit_depth: null  # of the camera, for images of over 8 bits; null: from their tags, or else from their values
+pixel_size: null  # in µm, of the photos for which no sheet gives one
+site: null  # of the photos for which no sheet gives one
 obtain: null  # where to get a preset's data
 download_url: null
 caveat: null  # a sentence that every result repeats
@@ -16,6 +18,7 @@ independent: false
 group_folder: null  # which level of folders below the class names the patient, counted from 1
 same_group: []  # lists of files that belong together, on top of the above
 group_level: null  # what to call a group
+other_patients: false  # true: an id that another set or model.weights has too is not the same patient
 
 labels: null  # {old: new}; null as the new label ignores the object
 points: null  # {label: class} for labels that mark a place but no extent

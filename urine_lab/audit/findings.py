@@ -105,7 +105,7 @@ def default_folder(data: Path) -> Path:
 @named_as_flags()
 def audit(source: Source, out: Path) -> Audit:
     """Writes `report.html`, `audit.json`, `groups.csv`, `images.csv` and `doubtful_labels.csv` into `out`."""
-    output = Output(out, "audit", Path(source.root or ""))
+    output = Output(out, "audit", Path(str(source.root or "")))
     with tempfile.TemporaryDirectory() as scratch:
         result = _examine(source, Path(scratch))
     with output.writing() as folder:

@@ -86,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(predict)
     predict.add_argument("--field-number", type=_positive, metavar="MM", help="the eyepiece's, for counts per HPF")
     _add_grades_option(predict)
+    predict.add_argument("--choose", type=int, metavar="N", help="list the N photos that are most worth labelling")
     prelabels = predict.add_argument_group("pre-labels, to correct in a labelling tool")
     prelabels.add_argument("--voc", action="store_true", help="write Pascal VOC files, as for LabelImg")
     prelabels.add_argument("--coco", action="store_true", help="write a COCO file, as for CVAT")
@@ -117,6 +118,16 @@ def _parser() -> argparse.ArgumentParser:
     _add_label_options(evaluate)
     _add_other_patients_option(evaluate)
     evaluate.set_defaults(action=commands.evaluate)
+
+    calibrate = subcommands.add_parser("calibrate", help="refit a detector's thresholds on a few labelled photos")
+    calibrate.add_argument("model", type=Path, help=model)
+    calibrate.add_argument("data", type=Path, metavar="PATH", help="a folder of labelled photos, in any layout")
+    calibrate.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder for the model")
+    _add_trust_option(calibrate)
+    _add_photo_options(calibrate)
+    _add_label_options(calibrate)
+    _add_other_patients_option(calibrate)
+    calibrate.set_defaults(action=commands.calibrate)
 
     export = subcommands.add_parser("export", help="write a model as an ONNX bundle, which starts quickly")
     export.add_argument("model", type=Path, help="a study's folder, such as outputs/try")
@@ -154,7 +165,14 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     _add_trust_option(parser)
     parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
     parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
+    _add_photo_options(parser)
+
+
+def _add_photo_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pixel-size", type=_positive, metavar="µM", help="of photos for which no sheet gives one")
+    parser.add_argument(
+        "--resize", type=_positive, metavar="FACTOR", help="in place of a detector's estimate of the scale"
+    )
     _add_input_options(parser)
 
 

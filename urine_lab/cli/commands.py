@@ -51,7 +51,8 @@ def predict(options: Namespace) -> None:
         from urine_lab.reports.html import readable
 
         model = _model(options)
-    given = _input_options(options) | _picked(options, "pixel_size", "field_number", "grades", "min_score")
+    given = _input_options(options) | _picked(options, "pixel_size", "resize", "field_number", "grades", "min_score")
+    given |= _picked(options, "choose")
     given |= _picked(options, "voc", "coco", "yolo", "label_studio") | {"labels": _mapping(options.labels)}
     result = predict.predict(model, options.images, options.out, **given)
     say("\n".join(result.inputs))
@@ -60,6 +61,9 @@ def predict(options: Namespace) -> None:
     for caution in result.cautions:
         say(caution, "yellow")
     say(f"{counted(result.particles, 'particle')} in {counted(result.photos, 'image')}, {result.flagged} flagged.")
+    if result.to_label is not None:
+        say("The photos that are most worth labelling:")
+        print_table(result.to_label, ["image", "specimen"], most_rows=40 if options.out else None)
     _say_report(options)
     if result.unreadable:
         listed = some(f"{name} ({cause})" for name, cause in sorted(result.unreadable.items()))
@@ -71,7 +75,7 @@ def evaluate(options: Namespace) -> None:
     from urine_lab.inference import evaluate
     from urine_lab.reports.html import readable
 
-    given = _picked(options, "pixel_size", "other_patients") | _data_options(options)
+    given = _picked(options, "pixel_size", "resize", "other_patients") | _data_options(options)
     result = evaluate.evaluate(_model(options), options.data, options.out, **given)
     say("\n".join(result.inputs))
     for note in (*result.cautions, *result.notes):
@@ -79,6 +83,21 @@ def evaluate(options: Namespace) -> None:
     print_table(readable(result.metrics.iloc[:, :9]), ["site"])
     print_table(readable(result.per_class.iloc[:, :7]), ["class"])
     _say_report(options)
+
+
+def calibrate(options: Namespace) -> None:
+    from urine_lab.core.terminal import print_table, say
+    from urine_lab.inference.calibrate import calibrate
+    from urine_lab.reports.html import readable
+
+    given = _picked(options, "pixel_size", "resize", "other_patients", "trust_code") | _data_options(options)
+    result = calibrate(options.model, options.data, options.out, **given)
+    say("\n".join(result.inputs))
+    for caution in result.cautions:
+        say(caution, "yellow")
+    print_table(readable(result.thresholds, digits=2), ["class"])
+    say("The figures after are optimistic, since these photos chose the thresholds. Check with `evaluate` on others.")
+    print(f"Wrote {options.out}")
 
 
 def validate(options: Namespace) -> None:

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import cast
 
 from hydra._internal.utils import get_args_parser
@@ -27,6 +28,7 @@ _OWN_ENTRY = re.compile(r"\+*((aug\.operations|model\.blocks|model\.classifiers)
 _FREE_TEXT = re.compile(
     r"(study|workdir|tracking\.uri|search\.storage|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S
 )
+_FOLDERS = re.compile(r"(dataset\.root)=(\[(.+)\])", re.S)
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,17 @@ def _as_meant(argument: str) -> str:
     if _OPEN_MAPPINGS.match(argument):
         return f"++{argument}"
     # It refuses many paths and patterns, and takes 2024_01_15 for a number, unless they are quoted again.
+    if (match := _FOLDERS.fullmatch(argument)) and not Path(match[2]).is_dir():
+        plain = not re.search(r"""[][{}'"]""", match[3])
+        return f"{match[1]}=[{','.join(_quoted(own.strip()) for own in match[3].split(','))}]" if plain else argument
     if match := _FREE_TEXT.fullmatch(argument):
         with suppress(OverrideParseException):
             override = parse(argument)
             if override.is_sweep_override() or isinstance(override.value(), str | QuotedString | None):
                 return argument
-        return f"{match[1]}={QuotedString(match[3], Quote.single).with_quotes()}"
+        return f"{match[1]}={_quoted(match[3])}"
     return argument
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()

@@ -23,6 +23,7 @@ _BEGINNINGS = {
     "predict": {
         "particles.csv": r"image,specimen,label,score,.*flag",
         "specimens.csv": r"specimen,label,(fields,total|total,share)",
+        "to_label.csv": r"image,specimen,particles\r?\n",
         "prediction.json": r"\{\s+format_version: \d+,\s+predicted_by:",
     },
     "evaluate": {

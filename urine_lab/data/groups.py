@@ -78,15 +78,19 @@ def assign_groups(
         if unknown and source.name == "custom":
             faults.append(Note(f"dataset.same_group names {some(unknown)}, but no labelled image is called so.", "ids"))
         links += ([name for given in listed for name in index.matches(given)] for listed in source.same_group)
+    preset_level = source.group_level if metadata is None else None
+    columns = {"group": merged_groups(groups, links), "own_id": groups.str.removeprefix("specimen ")}
+    return pd.DataFrame(columns | {"specimen": specimens}), preset_level or level
+
+
+def merged_groups(groups: pd.Series, links: Iterable[Iterable[str]]) -> pd.Series:
+    """Each link lists images, whose groups become one."""
     group_of = groups.to_dict()
     merged = DisjointSet(sorted(set(group_of.values())))
     for linked in map(list, links):
         for name in linked[1:]:
             merged.merge(group_of[linked[0]], group_of[name])
-    first = {group: min(subset) for subset in merged.subsets() for group in subset}
-    preset_level = source.group_level if metadata is None else None
-    columns = {"group": groups.map(first), "own_id": groups.str.removeprefix("specimen "), "specimen": specimens}
-    return pd.DataFrame(columns), preset_level or level
+    return groups.map({group: min(subset) for subset in merged.subsets() for group in subset})
 
 
 def _without_a_sheet(

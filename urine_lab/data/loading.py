@@ -40,21 +40,43 @@ def load_table(
     cache: Path,
     *,
     lenient: bool = False,
-    pixel_size: float | None = None,
     for_model: Callable[[Depths], Depths] = lambda depths: depths,
 ) -> Table:
     """With `lenient`, each fault is a note instead of an error, and the table holds whatever could be read.
 
-    `pixel_size` is that of the photos for which no sheet gives one, and `for_model` adapts their depths to a model's.
+    `for_model` adapts the photos' depths to a model's.
     """
+    return table_of(source, *read_source(source, workdir, cache), cache, lenient=lenient, for_model=for_model)
+
+
+def read_source(source: Source, workdir: Path, cache: Path) -> tuple[Path, Reading]:
     root = locate(source, workdir, cache)
     given = [
         Path(path).expanduser().resolve() for path in (source.metadata, source.prevalence) if isinstance(path, str)
     ]
-    reading = read(root, source.format, dict(source), given)
+    return root, read(root, source.format, dict(source), given)
+
+
+def metadata_path(source: Source) -> Path:
+    if not (path := Path(source.metadata or "").expanduser()).is_file():
+        raise UserError(f"{path} does not exist, or is no file. Check the path.")
+    return path
+
+
+def table_of(
+    source: Source,
+    root: Path,
+    reading: Reading,
+    cache: Path,
+    *,
+    for_model: Callable[[Depths], Depths],
+    lenient: bool = False,
+    tied: list[ImageSheet] | None = None,
+) -> Table:
+    """`tied` is the metadata, where it has been read already."""
     notes, faults, partitions = list(reading.notes), list(reading.faults), dict(reading.partitions)
 
-    sheets = _sheets(source, root, reading, notes, faults)
+    sheets = _sheets(source, root, reading, tied, notes, faults)
     used = [own for own, roles in sheets if roles]
     facts = read_facts(used, max((roles for _, roles in sheets), key=len), faults) if used else None
     if facts is not None:
@@ -108,7 +130,8 @@ def load_table(
     for own, roles in sheets:
         faults += unused_ids(own, images["group"], images["specimen"] if "patient" in roles else None)
     images["site"] = "" if facts is None else facts["site"].reindex(images.index, fill_value="")
-    stated = pd.Series(pixel_size, images.index, float)
+    images["site"] = images["site"].replace("", source.site or "")
+    stated = pd.Series(source.pixel_size, images.index, float)
     stated = stated if facts is None else facts["pixel_size"].reindex(images.index).fillna(stated)
     images["pixel_size"] = settle_pixel_sizes(images["pixel_size"], stated, notes)
     if not lenient:
@@ -126,20 +149,18 @@ def load_table(
 
 
 def _sheets(
-    source: Source, root: Path, reading: Reading, notes: list[Note], faults: list[Note]
+    source: Source, root: Path, reading: Reading, given: list[ImageSheet] | None, notes: list[Note], faults: list[Note]
 ) -> list[tuple[ImageSheet, tuple[str, ...]]]:
     """Every sheet that names images, with the facts that are taken from it."""
     sheets: list[tuple[ImageSheet, tuple[str, ...]]]
     if source.metadata:
-        path, given = Path(source.metadata).expanduser(), []
-        if not path.is_file():
-            raise UserError(f"{path} does not exist, or is no file. Check the path.")
+        path = metadata_path(source)
         try:
-            given = tie_to_images(open_metadata(path, source.columns), reading.images, notes, faults)
+            given = given or tie_to_images(open_metadata(path, source.columns), reading.images, notes, faults)
         except UserError as error:
             faults.append(Note(str(error), "unreadable"))
         same = [own for own in reading.sheets if own.sheet.path.resolve() == path.resolve()]
-        sheets = [(own, FACTS) for own in same or given] + [(own, ()) for own in reading.sheets if not same]
+        sheets = [(own, FACTS) for own in same or given or []] + [(own, ()) for own in reading.sheets if not same]
     else:
         by_sheet = not (source.group_pattern or source.independent) and any(own.names_ids for own in reading.sheets)
         roles = FACTS if by_sheet else FACTS[len(IDS) :]

@@ -20,7 +20,7 @@ MANIFESTS = Path(__file__).parent / "manifests"
 
 
 def locate(source: Source, workdir: Path, cache: Path) -> Path:
-    if source.root is not None:
+    if isinstance(source.root, str):
         root = Path(source.root).expanduser()
         if not root.is_dir():
             raise UserError(f"{source.root} is not a folder (looked at {root.absolute()}). Check {option('root')}.")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from urine_lab.data.splits import TEST, TRAIN, UNUSED, VAL, Scheme, make_splits
+from urine_lab.data.splits import TEST, TRAIN, UNUSED, VAL, Scheme, always_trained, make_splits, tested_sites
 from urine_lab.data.table import PARTITIONS
 
 
@@ -23,7 +23,9 @@ def split_photos(rows: pd.DataFrame, particles: pd.DataFrame, scheme: Scheme) ->
             if VAL not in published.to_numpy():
                 own = own.fillna(own.where(own == VAL).groupby(groups).transform("first").where(published == TRAIN))
             own = own.fillna(published.where(published != UNUSED))
-        own = own.fillna(own.groupby(groups).transform("first"))
+        own = own.mask(always_trained(rows), TRAIN).fillna(own.groupby(groups).transform("first"))
+        if scheme.kind == "site":
+            own = own.mask(rows["site"] == tested_sites(particles)[index], TEST)
         splits.append(own.fillna(pd.Series(_without_particles(groups.max() + 1, scheme, index)[groups])))
     return np.array(splits, dtype=np.int8)
 
@@ -34,6 +36,6 @@ def _without_particles(groups: int, scheme: Scheme, index: int) -> np.ndarray:
         return np.full(groups, TRAIN)
     shares = np.array(scheme.shares) * [1, 1, not scheme.folds]
     parts = np.random.default_rng([scheme.seed, index]).choice([TRAIN, VAL, TEST], groups, p=shares / shares.sum())
-    if scheme.folds:
+    if scheme.folds and scheme.kind != "site":
         parts[np.random.default_rng(scheme.seed).permutation(groups) % scheme.count == index] = TEST
     return parts

@@ -89,8 +89,8 @@ class Samples(ABC):
 def refuse_some_pixel_sizes(rows: pd.DataFrame, other_fix: str = "") -> None:
     if 0 < rows["pixel_size"].count() < len(rows):
         raise UserError(
-            f"{option('metadata')} gives no pixel size for {some(rows['image'][rows['pixel_size'].isna()].unique())}, "
-            f"but does for others. Give it for all or for none{other_fix}."
+            f"There is no pixel size for {some(rows['image'][rows['pixel_size'].isna()].unique())}, but there is for "
+            f"others. Give it for all or for none, in {option('metadata')} or as {option('pixel_size')}{other_fix}."
         )
 
 

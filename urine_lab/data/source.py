@@ -4,22 +4,38 @@ import re
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, some
 from urine_lab.core.options import option
 from urine_lab.core.parts import Part
 from urine_lab.core.settings import CONF, Settings
 from urine_lab.data.columns import checked_roles
 
+_WAYS_TO_GROUP = {"metadata": None, "group_pattern": None, "independent": False}
+_OF_ONE_SET = (
+    *("root", "format", "columns", "background_photos", "pixel_size", "site", "labels", "points"),
+    *(*_WAYS_TO_GROUP, "unmatched_group", "group_folder", "same_group"),
+)
+
 
 class Source(Settings):
     name: str
-    root: str | None
+    root: str | tuple[str | dict[str, Any], ...] | None  # or several sets, each a folder or its own settings
     format: str | Part
     columns: dict[str, str | None] | None = None
     background_photos: bool = True
     bit_depth: int | None = Field(None, ge=8, le=32)
+    pixel_size: PositiveFloat | None = None
+    site: str | None = None
     obtain: str | None
     download_url: str | None
     caveat: str | None
@@ -31,6 +47,7 @@ class Source(Settings):
     group_folder: PositiveInt | None = None
     same_group: tuple[tuple[str, ...], ...]
     group_level: str | None
+    other_patients: bool = False
 
     labels: dict[str, str | None] | None
     points: dict[str, str] | None
@@ -52,6 +69,33 @@ class Source(Settings):
             raise UserError(
                 f"{option(str(problem['loc'][0]))} is wrong: {problem['msg'].removeprefix('Value error, ')}."
             ) from error
+
+    def sets(self) -> list["Source"]:
+        """One for each folder of `root`. A set's own settings replace the shared ones, and add to their labels."""
+        if not isinstance(self.root, tuple):
+            return [self]
+        sources = []
+        for entry in self.root:
+            own: dict[str, Any] = {"root": entry} if isinstance(entry, str) else dict(entry)
+            if not isinstance(own.get("root"), str):
+                raise ValueError("each set needs its folder as text, as in [lab_a,{root:lab_b,format:voc}]")
+            if unknown := sorted(own.keys() - _OF_ONE_SET):
+                raise ValueError(
+                    f"the set {own['root']} cannot have its own {unknown[0]}, only {some(_OF_ONE_SET, 20)}"
+                )
+            for name in ("labels", "points"):
+                if isinstance(own.get(name), dict):
+                    own[name] = (getattr(self, name) or {}) | own[name]
+            try:
+                sources.append(
+                    self.model_validate(dict(self) | (_WAYS_TO_GROUP if own.keys() & _WAYS_TO_GROUP else {}) | own)
+                )
+            except ValidationError as error:
+                problem = error.errors()[0]
+                raise ValueError(
+                    f"the {problem['loc'][0]} of the set {own['root']} is wrong: {problem['msg']}"
+                ) from error
+        return sources
 
     @property
     def synthetic(self) -> bool:
@@ -75,6 +119,8 @@ class Source(Settings):
     def _consistent(self) -> Self:
         if self.synthetic and self.root:
             raise ValueError("dataset.root needs dataset=custom, or the name of a preset, with it")
+        if isinstance(self.root, tuple) and (self.name != "custom" or not self.sets()):
+            raise ValueError("a list under dataset.root needs dataset=custom, and at least one folder")
         if "coarse" in (self.train_on, self.score_on) and not self.hierarchy:
             raise ValueError("coarse labels need dataset.hierarchy, such as '{crystal:[oxalate,urate]}'")
         if (self.train_on, self.score_on) == ("coarse", "fine"):

@@ -17,6 +17,8 @@ TRAIN, VAL, TEST, UNUSED = 0, 1, 2, -1
 # draw is repeated, and the least starved one kept, minding training first and validation last.
 STARVED = 0.25
 ATTEMPTS = 50
+# A column that rows may have, true for the groups that the starting model has seen
+ALWAYS_TRAINED = "always_trained"
 _COST_OF_STARVING = np.array([100, 1, 10])
 
 
@@ -32,7 +34,7 @@ class Split:
 
 
 class Scheme(Settings):
-    kind: Literal["repeated", "kfold", "official", "nagai", "random", "held_out"]
+    kind: Literal["repeated", "kfold", "official", "nagai", "random", "held_out", "site"]
     count: PositiveInt
     shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     seed: NonNegativeInt
@@ -40,46 +42,78 @@ class Scheme(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.kind != "random" and self.folds != (self.kind == "kfold"):
+        if self.kind != "random" and self.folds != (self.kind in ("kfold", "site")):
             raise ValueError("split.folds is for split=random; for grouped folds, use split=kfold")
         if self.kind in ("official", "held_out") and self.count != 1:
             raise ValueError(f"there is only one {self.kind} split; leave split.count out")
         return self
 
 
+def always_trained(rows: pd.DataFrame) -> np.ndarray:
+    return rows[ALWAYS_TRAINED].to_numpy() if ALWAYS_TRAINED in rows else np.zeros(len(rows), dtype=bool)
+
+
+def tested_sites(rows: pd.DataFrame) -> list[str]:
+    """In the order of their splits. A site that the starting model has seen is not among them."""
+    if len(lacking := rows["image"][rows["site"] == ""].unique()) or rows["site"].nunique() < 2:
+        problem = f"{some(lacking, 3)} have none" if len(lacking) else f"all are from {rows['site'].iloc[0]}"
+        raise UserError(
+            f"split=site needs images from several sites, but {problem}. Add a column `site` to the metadata, or list "
+            "a folder for each site under dataset.root."
+        )
+    if len(shared := rows[rows.groupby("group")["site"].transform("nunique") > 1].drop_duplicates("group")):
+        raise UserError(
+            f"split=site: these groups are at several sites: {some(shared['group'])}. If different patients have the "
+            "same id, give them their own, or for several sets add dataset.other_patients=true. Otherwise keep each "
+            "patient and photo at one site."
+        )
+    if not (sites := sorted(set(rows["site"]) - set(rows["site"][always_trained(rows)]))):
+        raise UserError("split=site: the model in model.weights has seen every site. Use split=repeated.")
+    return sites
+
+
 def make_splits(rows: pd.DataFrame, scheme: Scheme, *, keep_untrained: bool = False) -> np.ndarray:
     """The partition of each crop in each split, (splits, crops). `rows` is `Samples.particles`."""
-    labels = pd.factorize(rows["label"], sort=True)[0]
-    units = np.arange(len(rows)) if scheme.kind == "random" else pd.factorize(rows["group"], sort=True)[0]
-    shares = np.array(scheme.shares) / sum(scheme.shares)
-    generators = [np.random.default_rng([scheme.seed, index]) for index in range(scheme.count)]
-
-    if scheme.kind in ("official", "held_out"):
-        splits = [_official(rows, units, labels, shares, generators[0])]
-    elif scheme.kind == "nagai":
-        splits = [_nagai(units, labels, shares, rng) for rng in generators]
-    elif scheme.folds:
-        if not 2 <= scheme.count <= units.max() + 1:
-            raise UserError(f"split.count={scheme.count}: {units.max() + 1} groups allow 2 to that many folds.")
-        folds = _folds(units, labels, scheme.count, np.random.default_rng(scheme.seed))
-        splits = [
-            _carve_validation(np.where(folds == fold, TEST, TRAIN), units, labels, shares, rng)
-            for fold, rng in enumerate(generators)
-        ]
-    else:
-        splits = [_divide(units, labels, shares, rng) for rng in generators]
-
+    free = ~always_trained(rows)
+    drawn = _draw(rows[free], scheme, tested_sites(rows) if scheme.kind == "site" else [])
+    splits = np.full((len(drawn), len(rows)), TRAIN, dtype=np.int8)
+    splits[:, free] = drawn
     for index, assignment in enumerate(splits):
         # A class that is not trained on cannot be scored: it is shown as n/a.
         trained = _is_trained(rows, assignment)
         if not keep_untrained:
             assignment[~trained] = UNUSED
         if empty := [name for part, name in enumerate(PARTITIONS) if part not in assignment[trained]]:
+            groups = f"{rows['group'][free].nunique()} groups{'' if free.all() else ' that are new to model.weights'}"
             raise UserError(
-                f"Split {index} has nothing for {' or '.join(empty)}: {rows['group'].nunique()} groups are too "
+                f"Split {index} has nothing for {' or '.join(empty)}: {groups} are too "
                 "few. Each class should be in at least three groups; add specimens or merge classes."
             )
-    return np.array(splits, dtype=np.int8)
+    return splits
+
+
+def _draw(rows: pd.DataFrame, scheme: Scheme, sites: list[str]) -> list[np.ndarray]:
+    labels = pd.factorize(rows["label"], sort=True)[0]
+    units = np.arange(len(rows)) if scheme.kind == "random" else pd.factorize(rows["group"], sort=True)[0]
+    shares = np.array(scheme.shares) / sum(scheme.shares)
+    generators = [np.random.default_rng([scheme.seed, index]) for index in range(len(sites) or scheme.count)]
+
+    if scheme.kind in ("official", "held_out"):
+        return [_official(rows, units, labels, shares, generators[0])]
+    if scheme.kind == "nagai":
+        return [_nagai(units, labels, shares, rng) for rng in generators]
+    if not scheme.folds:
+        return [_divide(units, labels, shares, rng) for rng in generators]
+    if sites:
+        folds = pd.Index(sites).get_indexer(pd.Index(rows["site"]))
+    elif 2 <= scheme.count <= units.max() + 1:
+        folds = _folds(units, labels, scheme.count, np.random.default_rng(scheme.seed))
+    else:
+        raise UserError(f"split.count={scheme.count}: {units.max() + 1} groups allow 2 to that many folds.")
+    return [
+        _carve_validation(np.where(folds == fold, TEST, TRAIN), units, labels, shares, rng)
+        for fold, rng in enumerate(generators)
+    ]
 
 
 def _is_trained(rows: pd.DataFrame, assignment: np.ndarray) -> np.ndarray:
@@ -202,7 +236,8 @@ def _folds(units: np.ndarray, labels: np.ndarray, count: int, rng: np.random.Gen
 def _carve_validation(
     assignment: np.ndarray, units: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    pool = assignment == TRAIN
+    if not (pool := assignment == TRAIN).any():
+        return assignment
     without_test = shares * [1, 1, 0] / shares[:TEST].sum()
     assignment[pool] = _divide(np.unique(units[pool], return_inverse=True)[1], labels[pool], without_test, rng)
     return assignment

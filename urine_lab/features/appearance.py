@@ -15,6 +15,7 @@ USUAL = 0.995
 BORROWED = 20
 # The least spread of each measurement: below it, differences are the camera's.
 _FLOOR = np.array([0.05, 0.05, 15, 3, 3, 3, 1, 1, 0.1, 0.1])
+_MEANINGS = ["size", "shape", *["background colour"] * 3, *["colour"] * 3, "contrast", "sharpness"]
 
 
 def describe(pixels: np.ndarray, extents: np.ndarray) -> np.ndarray:
@@ -55,3 +56,12 @@ def fit_appearances(measurements: np.ndarray, labels: np.ndarray) -> list[ClassA
 
 def are_unusual(appearances: list[ClassAppearance], measurements: np.ndarray) -> np.ndarray:
     return np.all([appearance.distances(measurements) > appearance.limit for appearance in appearances], axis=0)
+
+
+def main_differences(appearances: list[ClassAppearance], measurements: np.ndarray) -> list[str]:
+    """What sets these particles apart from the classes nearest to them, the largest difference first."""
+    nearest = np.argmin([appearance.distances(measurements) for appearance in appearances], axis=0)
+    means = np.array([appearance.mean for appearance in appearances])
+    spreads = np.sqrt([np.linalg.inv(appearance.precision).diagonal() for appearance in appearances])
+    offsets = np.median(np.abs(measurements - means[nearest]) / spreads[nearest], axis=0)
+    return list(dict.fromkeys(_MEANINGS[at] for at in np.argsort(-offsets) if offsets[at] >= min(2, offsets.max())))

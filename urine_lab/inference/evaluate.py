@@ -46,6 +46,7 @@ def evaluate(
     *,
     metadata: str | Path | None = None,
     pixel_size: float | None = None,
+    resize: float | None = None,
     other_patients: bool = False,
     trust_code: bool = False,
     **data_options: Any,
@@ -53,14 +54,9 @@ def evaluate(
     """Write the tables and `report.html` into `out`, if it is given. docs/prediction.md has the options."""
     output = Output(Path(out), "evaluate") if out else None
     model = model if isinstance(model, Model) else Model(model, trust_code=trust_code)
-    source = Source.custom(root=str(data), metadata=metadata and str(metadata), **data_options)
-    _refuse_unknown_targets(source, model)
-    with tempfile.TemporaryDirectory() as cache:
-        table = load_table(source, Path(cache), Path(cache), pixel_size=pixel_size, for_model=model.bundle.depths)
-
-    notes: list[str] = [note for note in table.notes if note.kind]
-    table = _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes)
-    outcomes = (PhotoOutcomes if model.detects else CropOutcomes)(model, table, source)
+    source = Source.custom(root=str(data), metadata=metadata and str(metadata), pixel_size=pixel_size, **data_options)
+    table, notes = unseen_table(model, source, other_patients)
+    outcomes = (PhotoOutcomes if model.detects else CropOutcomes)(model, table, source, resize)
     photos = outcomes.photos
 
     everything, per_class = _with_intervals(outcomes, np.ones(len(photos), dtype=bool))
@@ -74,8 +70,8 @@ def evaluate(
         predictions=outcomes.predictions(),
         level=table.level,
         notes=notes,
-        cautions=model.cautions(photos["pixel_size"]),
-        inputs=[note for note in table.notes if not note.kind],
+        cautions=[*model.cautions(photos["pixel_size"]), *(note for note in outcomes.notes if note.kind)],
+        inputs=[note for note in (*table.notes, *outcomes.notes) if not note.kind],
     )
     if not output:
         return result
@@ -85,6 +81,15 @@ def evaluate(
         write_csv(result.predictions, folder / "predictions.csv")
         write_text(folder / "report.html", _page(result, outcomes, str(data)))
     return result
+
+
+def unseen_table(model: Model, source: Source, other_patients: bool) -> tuple[Table, list[str]]:
+    """The data that the model was not trained on, with its classes, and what was left out or doubted."""
+    _refuse_unknown_targets(source, model)
+    with tempfile.TemporaryDirectory() as cache:
+        table = load_table(source, Path(cache), Path(cache), for_model=model.bundle.depths)
+    notes: list[str] = [note for note in table.notes if note.kind]
+    return _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes), notes
 
 
 def _page(result: Evaluation, outcomes: Outcomes, data: str) -> str:

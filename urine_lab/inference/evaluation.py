@@ -10,10 +10,12 @@ from PIL import Image
 from urine_lab.core.errors import UserError, counted
 from urine_lab.core.threads import on_all_cores
 from urine_lab.data.images import decode
+from urine_lab.data.notes import Note
 from urine_lab.data.photos import photos_of
 from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS, Table
 from urine_lab.inference.model import Model, name_particles
+from urine_lab.inference.optics import check_resize, survey
 from urine_lab.metrics import classification, detection
 from urine_lab.reports.detection_errors import error_galleries, ranked_photos
 from urine_lab.reports.overlays import thumbnail
@@ -27,6 +29,7 @@ class Outcomes(ABC):
 
     def __init__(self, model: Model, table: Table) -> None:
         self.classes, self._table = pd.Index(model.classes), table
+        self.notes: list[Note] = []
 
     @property
     def truths(self) -> pd.DataFrame:
@@ -77,8 +80,9 @@ class Outcomes(ABC):
 
 
 class CropOutcomes(Outcomes):
-    def __init__(self, model: Model, table: Table, source: Source) -> None:
+    def __init__(self, model: Model, table: Table, source: Source, resize: float | None) -> None:
         super().__init__(model, table)
+        check_resize(model.bundle, resize)
         objects = table.objects[table.objects["role"] == "object"]
         self.photos = table.images.loc[objects["image"].unique()].rename_axis("image").reset_index()
 
@@ -130,16 +134,17 @@ class CropOutcomes(Outcomes):
 
 
 class PhotoOutcomes(Outcomes):
-    def __init__(self, model: Model, table: Table, source: Source) -> None:
+    def __init__(self, model: Model, table: Table, source: Source, resize: float | None) -> None:
         super().__init__(model, table)
         if not table.boxed:
             raise UserError(f"{table.root} holds ready crops, and a detector is scored on photos with boxes.")
         data = photos_of(table, source)
         self.photos = data.rows
+        zooms, self.notes = survey(model.bundle, self.photos, self.picture, resize)
 
         def look(photo: int) -> pd.DataFrame:
             picture = self.picture(photo)
-            return model.find(picture, self.pixel_size(photo), down_to=0).assign(photo=photo)
+            return model.find(picture, self.pixel_size(photo), zooms[photo], down_to=0).assign(photo=photo)
 
         every = np.arange(len(self.photos))
         self.found = pd.concat(on_all_cores(look, every.tolist(), counted(len(every), "photo")))

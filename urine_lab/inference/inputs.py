@@ -10,12 +10,13 @@ from pathlib import Path
 
 import joblib
 import pandas as pd
+from PIL import Image
 
 from urine_lab.core.errors import UserError, counted, some
 from urine_lab.data.depth import Depths, Exposure
 from urine_lab.data.groups import captured
 from urine_lab.data.ids import one_spelling
-from urine_lab.data.images import UNREADABLE, Header, is_image, load, read_header, why_unreadable
+from urine_lab.data.images import UNREADABLE, Header, as_picture, is_image, load, read_header, why_unreadable
 from urine_lab.data.listing import list_folder
 from urine_lab.data.metadata import (
     IDS,
@@ -38,8 +39,8 @@ SURVEYED = 200
 
 @dataclass
 class Inputs:
-    """`photos` has a row for each field: `path`, `page` (None in a file of one), `specimen`, `pixel_size`, and
-    `patient`, which is empty unless a sheet names one.
+    """`photos` has a row for each field: `path`, `page` (None in a file of one), `specimen`, `pixel_size`, `width` and
+    `height` (0 where the header does not tell), and `patient`, which is empty unless a sheet names one.
     """
 
     photos: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -49,6 +50,11 @@ class Inputs:
 
     def depths(self, bit_depth: int | None) -> Depths:
         return Depths.of(list(self.exposures.values()), bit_depth)
+
+    def picture(self, name: str, depths: Depths) -> Image.Image | None:
+        with suppress(*UNREADABLE):  # it is named when its turn comes
+            return as_picture(load(self.photos["path"][name], self.photos["page"][name]), depths)
+        return None
 
 
 def gather(
@@ -76,6 +82,7 @@ def gather(
     photos = pd.DataFrame(list(headers.values()), list(headers), Header._fields).assign(
         path=pd.Series(paths), patient=""
     )
+    photos[["width", "height"]] = list(map(_stored_size, photos["path"]))
     stated = pd.Series(pixel_size, photos.index, float)
     if metadata:
         facts = _facts(metadata, photos["path"], columns, inputs.notes)
@@ -130,6 +137,12 @@ def _list_photos(given: Sequence[Path], metadata: Path | None, inputs: Inputs) -
     if others := [name for name in others if not metadata or Path(top, name).resolve() != metadata.resolve()]:
         inputs.notes.append(Note(f"Ignored these other files: {summarise(others)}."))
     return found
+
+
+def _stored_size(path: Path) -> tuple[int, int]:
+    with suppress(*UNREADABLE), Image.open(path) as file:
+        return file.size
+    return 0, 0
 
 
 def _folder_names(paths: pd.Series) -> pd.Series:

@@ -31,17 +31,19 @@ class Seen(NamedTuple):
 @dataclass(frozen=True)
 class Looking:
     model: Model
-    photos: pd.DataFrame  # as `Inputs` has them
+    photos: pd.DataFrame  # as `Inputs` has them, with their `zoom`
     depths: Depths
     unreadable: dict[str, str]  # which grows
     pictures: PhotoFolder | None
     prelabel_score: float | None  # in place of the thresholds, for pre-labels alone
 
     def __iter__(self) -> Iterator[Seen]:
-        rows = list(enumerate(self.photos[["path", "page", "pixel_size"]].itertuples(name=None)))
+        rows = list(enumerate(self.photos[["path", "page", "pixel_size", "zoom"]].itertuples(name=None)))
         return filter(None, on_all_cores(lambda row: self._look(row[0], *row[1]), rows, counted(len(rows), "image")))
 
-    def _look(self, number: int, name: str, path: Path, page: int | None, pixel_size: float) -> Seen | None:
+    def _look(
+        self, number: int, name: str, path: Path, page: int | None, pixel_size: float, zoom: float
+    ) -> Seen | None:
         try:
             loaded = load(path, page)
             photo, digest = as_picture(loaded, self.depths), pixel_digest(loaded)
@@ -49,7 +51,7 @@ class Looking:
             self.unreadable[name] = why_unreadable(error)
             return None
         try:
-            particles, prelabels = self._particles(photo, None if pd.isna(pixel_size) else pixel_size, path)
+            particles, prelabels = self._particles(photo, None if pd.isna(pixel_size) else pixel_size, zoom, path)
         except WholeFieldError:
             # Among crops it is a stray photo. Where the first images are all fields, it is the wrong model.
             self.unreadable[name] = _WHOLE_FIELD
@@ -60,9 +62,11 @@ class Looking:
         address = self.pictures.add(number, photo, longest) if self.pictures else ""
         return Seen(name, photo.size, digest, particles, prelabels, address)
 
-    def _particles(self, photo: Image.Image, pixel_size: float | None, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _particles(
+        self, photo: Image.Image, pixel_size: float | None, zoom: float, path: Path
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         if self.prelabel_score is None:
-            particles = self.model.look_at(photo, pixel_size, str(path))
+            particles = self.model.look_at(photo, pixel_size, str(path), zoom)
             return particles, particles
-        found = self.model.find(photo, pixel_size, down_to=self.prelabel_score)
+        found = self.model.find(photo, pixel_size, zoom, down_to=self.prelabel_score)
         return found[found.pop("kept")], found[found["score"] >= self.prelabel_score]

@@ -70,12 +70,12 @@ class Model:
         for manifest in (bundle.manifest for bundle in self.bundles):
             if manifest.synthetic:
                 cautions.append(SYNTHETIC)
-            if manifest.pixel_size and manifest is self.bundle.manifest and pixel_sizes.isna().any():
+            if manifest.pixel_size and not self.detects and pixel_sizes.isna().any():
                 cautions.append(
                     f"Photos without a pixel size are taken to have the model's, {manifest.pixel_size:g} µm."
                 )
             if not manifest.pixel_size and pixel_sizes.notna().any():
-                cautions.append("The model's training data gave no pixel size, so photos are not rescaled.")
+                cautions.append("The model's training data gave no pixel size, so it cannot use those of the photos.")
             if not manifest.appearance:
                 cautions.append("The model is from version 0.1 and cannot flag particles unlike its training data.")
         return list(dict.fromkeys(cautions))
@@ -84,12 +84,12 @@ class Model:
     def trained_images(self) -> set[str]:
         return {digest for bundle in self.bundles for digest in bundle.manifest.trained_images}
 
-    def look_at(self, image: Image.Image, pixel_size: float | None, path: str) -> pd.DataFrame:
+    def look_at(self, image: Image.Image, pixel_size: float | None, path: str, zoom: float = 1) -> pd.DataFrame:
         """The particles in a detector's field, or the one in a classifier's crop."""
         if self.detects:
-            return self.find(image, pixel_size)
+            return self.find(image, pixel_size, zoom)
         manifest = self.bundle.manifest
-        zoom = pixel_size / manifest.pixel_size if pixel_size and manifest.pixel_size else 1
+        zoom *= pixel_size / manifest.pixel_size if pixel_size and manifest.pixel_size else 1
         if max(image.size) * zoom > manifest.field_side:
             raise WholeFieldError(
                 f"{path} is a whole field ({image.width}x{image.height}), and this model classifies crops of one "
@@ -100,19 +100,24 @@ class Model:
             )
         return self.name_crop(image, pixel_size)
 
-    def find(self, photo: Image.Image, pixel_size: float | None, *, down_to: float | None = None) -> pd.DataFrame:
+    def find(
+        self, photo: Image.Image, pixel_size: float | None, zoom: float = 1, *, down_to: float | None = None
+    ) -> pd.DataFrame:
         """A detector's particles. `down_to` adds boxes from that score up to their threshold, and a column `kept`."""
         bundle = self.bundle
-        found = bundle.detect(photo, _usable(pixel_size, bundle), min_score=None if down_to is None else 0)
+        found = bundle.detect(photo, bundle.usable(pixel_size), None if down_to is None else 0, zoom)
         if down_to is not None:
-            found["kept"] = found["score"].to_numpy() >= [bundle.manifest.thresholds[name] for name in found["label"]]
+            found["kept"] = bundle.pass_thresholds(found)
             found = found[found["kept"] | (found["score"] >= down_to)].reset_index(drop=True)
         boxes = found[CORNERS].to_numpy()
         unsure = found["score"].to_numpy() < bundle.manifest.trusted_score
-        unusual = bundle.are_unusual(photo, boxes, _usable(pixel_size, bundle))
+        unusual = bundle.are_unusual(photo, boxes, bundle.usable(pixel_size), zoom)
         if self.classifier:
             renamed = found["label"].isin(self._renamed).to_numpy()
-            named = name_particles(self.classifier, photo, boxes[renamed], pixel_size or bundle.manifest.pixel_size)
+            # A pixel size that the classifier can use says all about the scale.
+            own_zoom = 1 if self.classifier.usable(pixel_size) and not bundle.usable(pixel_size) else zoom
+            known = pixel_size or bundle.manifest.pixel_size
+            named = name_particles(self.classifier, photo, boxes[renamed], known, own_zoom)
             found = found.assign(detected_as=found["label"], class_score=np.nan)
             found.loc[renamed, "label"], found.loc[renamed, "class_score"] = named["label"].array, named["score"].array
             unsure[renamed] |= named["flag"].str.contains(LOW_SCORE).to_numpy(bool)
@@ -126,16 +131,14 @@ class Model:
         return name_particles(self.bundle, crop, np.array([[*inset, *(crop.size - inset)]]), pixel_size)
 
 
-def name_particles(classifier: Bundle, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None) -> pd.DataFrame:
-    pixel_size = _usable(pixel_size, classifier)
-    chances = classifier.classify(photo, boxes, pixel_size).to_numpy()
+def name_particles(
+    classifier: Bundle, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None, zoom: float = 1
+) -> pd.DataFrame:
+    pixel_size = classifier.usable(pixel_size)
+    chances = classifier.classify(photo, boxes, pixel_size, zoom).to_numpy()
     scores = chances.max(axis=1)
-    flags = _flags(scores < classifier.manifest.trusted_score, classifier.are_unusual(photo, boxes, pixel_size))
+    flags = _flags(scores < classifier.manifest.trusted_score, classifier.are_unusual(photo, boxes, pixel_size, zoom))
     return pd.DataFrame({"label": np.array(classifier.classes)[chances.argmax(axis=1)], "score": scores, "flag": flags})
-
-
-def _usable(pixel_size: float | None, bundle: Bundle) -> float | None:
-    return pixel_size if bundle.manifest.pixel_size else None
 
 
 def _flags(unsure: np.ndarray, unusual: np.ndarray) -> np.ndarray:

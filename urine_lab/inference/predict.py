@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from urine_lab.inference.grades import WITHHELD, Grades
 from urine_lab.inference.inputs import gather
 from urine_lab.inference.looking import Looking, Seen
 from urine_lab.inference.model import Model
+from urine_lab.inference.optics import survey
 from urine_lab.inference.prediction_page import photo_entry, prediction_page
 from urine_lab.inference.prelabels import PreLabels
 from urine_lab.inference.provenance import BY_ID, BY_PHOTO, PROVENANCE_FILE, Provenance
@@ -40,6 +42,7 @@ class Prediction:
     cautions: list[str]
     inputs: list[str]  # the files and columns that were used and ignored
     rows: pd.DataFrame | None  # those of particles.csv, where no folder was given for it
+    to_label: pd.DataFrame | None = None  # the photos that `choose` asked for, the most useful first
 
 
 @dataclass
@@ -62,6 +65,7 @@ def predict(
     group_pattern: str | None = None,
     columns: Mapping[str, str | None] | None = None,
     pixel_size: float | None = None,
+    resize: float | None = None,
     bit_depth: int | None = None,
     field_number: float | None = None,
     grades: str | Path | None = None,
@@ -71,6 +75,7 @@ def predict(
     label_studio: bool = False,
     labels: Mapping[str, str | None] | None = None,
     min_score: float | None = None,
+    choose: int | None = None,
     trust_code: bool = False,
 ) -> Prediction:
     """Write `particles.csv`, `specimens.csv` and `report.html` into `out`, or without it only return the tables.
@@ -86,8 +91,12 @@ def predict(
     formats = {"voc": voc, "coco": coco, "yolo": yolo, "label_studio": label_studio}
     prelabels = PreLabels([name for name in formats if formats[name]], model.classes, labels or {}, min_score)
     _check(model, photos, field_number, scale, prelabels)
+    chooser = None if choose is None else _chooser(model, choose)
     prelabels.check(photos, output.folder if output else None)
     depths, provenance = model.bundle.depths(inputs.depths(bit_depth)), Provenance.of(model.bundles)
+    picture = partial(inputs.picture, depths=depths)
+    optics = survey(model.bundle, photos, picture, resize)
+    photos = photos.assign(zoom=optics.zooms)
 
     with output.writing() if output else nullcontext() as folder:
         looking = Looking(model, photos, depths, inputs.unreadable, PhotoFolder(folder) if folder else None, min_score)
@@ -107,8 +116,11 @@ def predict(
             )
         specimens = _graded(specimens, model.validated(), scale, cautions)
         specimens = specimens.join(_about_specimens(read, model, provenance, cautions), on="specimen")
+        to_label = chooser.choose(read.assign(particles=table.sum(axis=1)), picture, choose) if chooser else None
+        if choose and to_label is not None and len(to_label) < choose:
+            cautions.append(f"--choose lists {counted(len(to_label), 'photo')}: all that are new to the model.")
 
-        notes = [*inputs.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
+        notes = [*inputs.notes, *optics.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
         result = Prediction(
             specimens,
             photos=len(read),
@@ -118,13 +130,26 @@ def predict(
             cautions=[*cautions, *(note for note in notes if note.kind)],
             inputs=[note for note in notes if not note.kind],
             rows=pd.concat(seen.rows, ignore_index=True) if seen.rows else None,
+            to_label=to_label,
         )
         if folder:
             write_csv(specimens, folder / "specimens.csv")
             write_text(folder / "report.html", prediction_page(result, model, provenance, seen.for_the_page))
             provenance.write(folder / PROVENANCE_FILE)
             prelabels.write(folder)
+            if to_label is not None:
+                write_csv(to_label, folder / "to_label.csv")
     return result
+
+
+def _chooser(model: Model, count: int) -> Any:
+    if not model.detects:
+        raise UserError("--choose picks whole photos to label, and so needs a detector.")
+    if count < 1:
+        raise UserError("--choose takes the number of photos to list, such as 20.")
+    from urine_lab.inference.choosing import Chooser  # with PyTorch, which an exported model does without
+
+    return Chooser(model)
 
 
 def _write_particles(looking: Looking, prelabels: PreLabels, folder: Path | None) -> _Tally:

@@ -19,6 +19,8 @@ FALSE, IGNORED = -1, -2
 LI2020_THRESHOLD = 0.5
 # A class with fewer validation objects takes the threshold of all classes together.
 ENOUGH_FOR_A_THRESHOLD = 20
+# Of the boxes that pass their thresholds. Nobody would check more.
+MOST_FLAGGED = 0.23
 
 
 def _areas(boxes: np.ndarray) -> np.ndarray:
@@ -125,14 +127,15 @@ class Detections:
             thresholds[label] = _best_threshold(scores[labels == label], hits[labels == label], self.support[label])
         return thresholds
 
-    def trusted_score(self) -> float:
-        """The lowest at which a box is right with a chance of TRUSTED, by an isotonic fit."""
+    def trusted_score(self, thresholds: np.ndarray) -> float:
+        """The lowest at which a box is right with a chance of TRUSTED (isotonic fit), unless too many lie below."""
         from scipy.optimize import isotonic_regression  # slow to import, and a prediction does without
 
         counted = self.partners[0] != IGNORED
         scores, hits = self.found["score"].to_numpy()[counted], self.partners[0][counted] >= 0
         chances = isotonic_regression(hits.astype(float), increasing=False).x if len(hits) else hits
-        return float(scores[chances >= TRUSTED].min(initial=1))
+        kept = self.found["score"][self._kept(thresholds)]
+        return float(scores[chances >= TRUSTED].min(initial=kept.quantile(MOST_FLAGGED) if len(kept) else 1))
 
     def _kept(self, thresholds: np.ndarray | None) -> np.ndarray:
         """Without thresholds, the detections say so themselves, under `kept`."""

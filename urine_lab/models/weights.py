@@ -65,6 +65,8 @@ def check_name(name: str) -> None:
 def weights_file(name: str, local: str | None) -> Path:
     if local is not None:
         path = Path(local).expanduser()
+        if path.is_dir():
+            raise UserError(f"{local} is a folder, which only model.weights takes. Give a file of {name}'s weights.")
         if not path.is_file():
             raise UserError(f"The weights file {local} does not exist. Check the path.")
         return path

@@ -42,8 +42,7 @@ _FILES = (MANIFEST_FILE, *mlflow_model.FILES, "weights.safetensors", "fitted.sko
 
 
 def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids: list[str]) -> None:
-    """The ids stay beside the bundle, so that sharing the bundle shares none."""
-    write_text(_ids_file(folder, manifest), json.dumps(trained_ids, ensure_ascii=False))
+    save_ids(folder, manifest, trained_ids)
     with replacing_folder(folder, files_of(folder).__contains__) as scratch:
         fitted.save(scratch)
         manifest.files = sorted(path.name for path in scratch.iterdir())
@@ -51,18 +50,34 @@ def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids:
         describe_for_mlflow(scratch, detects=manifest.detects)
 
 
+def save_ids(folder: Path, manifest: Manifest, trained_ids: list[str]) -> None:
+    """They stay beside the bundle, so that sharing the bundle shares none."""
+    write_text(_ids_file(folder, manifest), json.dumps(trained_ids, ensure_ascii=False))
+
+
 def _ids_file(folder: Path, manifest: Manifest) -> Path:
     return folder.resolve().parent / "plan" / f"trained-ids-{manifest.run_id}.json"
 
 
-def known_ids(folder: Path, manifest: Manifest, ids: pd.Series) -> pd.Series | None:
-    """Whether it was trained on each of these groups. None for a bundle that is away from its study's folder."""
+def ids_of(folder: Path, manifest: Manifest) -> list[str] | None:
+    """Those that it was trained on, or their digests. None for a bundle that is away from its study's folder."""
     if manifest.trained_groups is not None:
-        trained = set(manifest.trained_groups)
-        return ids.map(lambda name: not trained.isdisjoint(map(digest, (name, identifier(name)))))
-    if not (path := _ids_file(folder, manifest)).exists():
-        return None
-    return ids.map(loose_id).isin(set(map(loose_id, json.loads(path.read_bytes()))))
+        return manifest.trained_groups
+    return json.loads(path.read_bytes()) if (path := _ids_file(folder, manifest)).exists() else None
+
+
+def among_ids(trained: list[str], ids: pd.Series) -> pd.Series:
+    exact, loose = set(trained), set(map(loose_id, trained))
+
+    def is_known(name: str) -> bool:
+        return loose_id(name) in loose or not exact.isdisjoint(map(digest, (name, identifier(name))))
+
+    return ids.map({name: is_known(name) for name in ids.unique()}).astype(bool)
+
+
+def known_ids(folder: Path, manifest: Manifest, ids: pd.Series) -> pd.Series | None:
+    """Whether it was trained on each of these groups, if that can be told."""
+    return None if (trained := ids_of(folder, manifest)) is None else among_ids(trained, ids)
 
 
 def files_of(folder: Path) -> set[str]:
@@ -113,7 +128,7 @@ class Bundle:
 
         A model with a user's own network imports the code that it names, and so needs `trust_code`.
         """
-        self.folder = _find(Path(folder))
+        self.folder = find_bundle(Path(folder))
         self.manifest = manifest = _read_manifest(self.folder)
         self.classes, self.detects = sorted(set(manifest.scored_as.values())), manifest.detects
         with untrusted(None if trust_code else str(self.folder)):
@@ -142,6 +157,7 @@ class Bundle:
         image: str | Path | Image.Image,
         boxes: Sequence[Sequence[float]] | np.ndarray | None = None,
         pixel_size: float | None = None,
+        zoom: float = 1,
     ) -> pd.DataFrame:
         """Class probabilities, with a row for each (xmin, ymin, xmax, ymax) box, or one for a ready crop.
 
@@ -153,7 +169,7 @@ class Bundle:
         if boxes is None and manifest.margin is not None:
             raise UserError(f"This model was trained on boxes. Give the boxes of the particles in {image}.")
         photo, pixel_size = self.open(image, pixel_size)
-        windows, extents = self._windows(photo, [(0, 0, *photo.size)] if boxes is None else boxes, pixel_size)
+        windows, extents = self._windows(photo, [(0, 0, *photo.size)] if boxes is None else boxes, pixel_size, zoom)
         if not (extents > 0).all():
             raise UserError(f"A box in {image} is empty or outside it. Give xmin, ymin, xmax, ymax in pixels.")
 
@@ -164,29 +180,46 @@ class Bundle:
         return pd.DataFrame(probabilities(scores, manifest.temperature, manifest.scored_as), columns=self.classes)
 
     def detect(
-        self, image: str | Path | Image.Image, pixel_size: float | None = None, min_score: float | None = None
+        self,
+        image: str | Path | Image.Image,
+        pixel_size: float | None = None,
+        min_score: float | None = None,
+        zoom: float = 1,
     ) -> pd.DataFrame:
         """A row of `label`, `score` and corners for each particle in a photo, the highest score first.
 
-        Each class has its threshold from validation, unless `min_score` gives one for all.
+        Each class has its threshold from validation, unless `min_score` gives one for all. The detector sees
+        the photo resized by `zoom`; the corners are still in the photo's own pixels.
         """
         if not self.detects:
             raise UserError("This model classifies crops. To find particles, train one with model=retinanet.")
         photo, pixel_size = self.open(image, pixel_size)
-        found = self._score(photo, self._zoom(pixel_size))
+        found = self._score(photo, zoom * self._zoom(pixel_size))
         labels = np.array(list(self.manifest.scored_as.values()))[found[:, 5].astype(int)]
-        thresholds = [self.manifest.thresholds[label] for label in labels] if min_score is None else min_score
-        kept = found[:, 4] >= thresholds
-        return pd.DataFrame(
-            {"label": labels[kept], "score": found[kept, 4], **dict(zip(CORNERS, found[kept, :4].T, strict=True))}
-        )
+        boxes = pd.DataFrame({"label": labels, "score": found[:, 4], **dict(zip(CORNERS, found[:, :4].T, strict=True))})
+        kept = self.pass_thresholds(boxes) if min_score is None else found[:, 4] >= min_score
+        return boxes[kept].reset_index(drop=True)
 
-    def are_unusual(self, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None = None) -> np.ndarray:
+    def pass_thresholds(self, boxes: pd.DataFrame) -> np.ndarray:
+        return boxes["score"].to_numpy() >= [self.manifest.thresholds[label] for label in boxes["label"]]
+
+    def are_unusual(
+        self, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None = None, zoom: float = 1
+    ) -> np.ndarray:
         """For each box, whether it looks like no class of the training data."""
         if not len(boxes) or not self.manifest.appearance:
             return np.zeros(len(boxes), dtype=bool)
-        particles = particles_in(photo, *self._windows(photo, boxes, pixel_size), stretch=self.manifest.stretched)
-        return are_unusual(self.manifest.appearance, describe(particles.cut(background.SIDE), particles.extents))
+        return are_unusual(self.manifest.appearance, self.measure(photo, boxes, pixel_size, zoom))
+
+    def measure(self, photo: Image.Image, boxes: np.ndarray, pixel_size: float | None, zoom: float) -> np.ndarray:
+        """The appearance of each box."""
+        windows, extents = self._windows(photo, boxes, pixel_size, zoom)
+        particles = particles_in(photo, windows, extents, stretch=self.manifest.stretched)
+        return describe(particles.cut(background.SIDE), extents)
+
+    def usable(self, pixel_size: float | None) -> float | None:
+        """A photo's pixel size, if it has one and this model can use it."""
+        return pixel_size if self.manifest.pixel_size and not pd.isna(pixel_size) else None
 
     def depths(self, of_the_photos: Depths) -> Depths:
         """How photos of over 8 bits are scaled for this model."""
@@ -208,10 +241,12 @@ class Bundle:
     def knows_ids(self, ids: pd.Series) -> pd.Series | None:
         return known_ids(self.folder, self.manifest, ids)
 
-    def _windows(self, photo: Image.Image, boxes: Any, pixel_size: float | None) -> tuple[np.ndarray, np.ndarray]:
+    def _windows(
+        self, photo: Image.Image, boxes: Any, pixel_size: float | None, zoom: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """What is cut for each box, and its extents in the unit of the training data."""
         corners = np.array(boxes, dtype=float).reshape(-1, 4).clip(0, photo.size * 2)
-        extents = (corners[:, 2:] - corners[:, :2]) * self._zoom(pixel_size) * (self.manifest.pixel_size or 1)
+        extents = (corners[:, 2:] - corners[:, :2]) * zoom * self._zoom(pixel_size) * (self.manifest.pixel_size or 1)
         return windows_around(corners, np.array(photo.size), self.manifest.margin), extents
 
     def _zoom(self, pixel_size: float | None) -> float:
@@ -227,7 +262,7 @@ class Bundle:
         return zoom
 
 
-def _find(folder: Path) -> Path:
+def find_bundle(folder: Path) -> Path:
     for place in (folder, folder / "model"):
         if (place / MANIFEST_FILE).exists():
             return place

@@ -36,11 +36,13 @@ class Manifest(Stored):
     trained_groups: list[str] | None = None  # digests of ids, in bundles up to 0.2.0
     thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
     trusted_score: float = TRUSTED  # below it, a person should look
+    estimates_scale: bool = False  # whether photos of an unknown scale are resized; before 0.4.0 they were not
     appearance: list[ClassAppearance] = Field(default_factory=list)
     field_side: float = FIELD_SIDE  # an image with a longer side is a whole field, not a crop
     exported: bool = False  # whether its networks are ONNX files
     stretched: bool = True  # whether oblong crops were stretched to a square, as they were up to 0.2.0
     cameras: dict[str, int] | None = None  # the white of each; None where each photo was scaled by itself
+    started_from: str | None = None  # the run whose model it was trained further from
     arm: str | None = None  # of a sweep
     arm_runs: str | None = None  # a digest of that arm's runs, which ties the model to its study
     validated: dict[str, Validated] | None = None
@@ -94,6 +96,7 @@ def manifest_of(run_id: str, task: "Task", job: "Job[Any]", calibration: dict[st
         pixel_size=pixel_size,
         trained_images=sorted(seen["digest"].unique()),
         stretched=False,
+        estimates_scale=True,
         cameras=dict(data.depths.cameras),
         appearance=fit_appearances(measurements, particles["trained"].to_numpy()),
         field_side=field_side,

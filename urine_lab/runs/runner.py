@@ -23,6 +23,7 @@ from urine_lab.core.tables import write_csv
 from urine_lab.core.version import __version__
 from urine_lab.runs.bundle import save_bundle
 from urine_lab.runs.manifest import manifest_of, trained_ids
+from urine_lab.runs.origin import Origin
 from urine_lab.runs.records import PREDICTIONS_FILE, RECORD_FILE, Arm, Record
 from urine_lab.runs.validated import Validated, pooled
 from urine_lab.tasks.base import CHECKPOINT_FILE, Fitted, Job, Task
@@ -47,6 +48,7 @@ class Run:
     # Of a final refit, for its bundle: its arm, and how that did on validation data
     arm: Arm | None = None
     validated: dict[str, Validated] | None = None
+    origin: Origin | None = None
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -95,7 +97,8 @@ def execute(
         fitted = run.task.fit(run.job, device, callbacks, own_folder)
         fields = run.calibration or _score(run, fitted, folder)
         if bundle_folder:
-            save_bundle(bundle_folder, _manifest(run, fields), fitted, trained_ids(run.job))
+            inherited = run.origin.ids or [] if run.origin else []
+            save_bundle(bundle_folder, _manifest(run, fields), fitted, sorted({*trained_ids(run.job), *inherited}))
         learnt = {
             name: getattr(fitted, name) for name in ("curves", "kept_share", "candidates") if hasattr(fitted, name)
         }
@@ -150,7 +153,11 @@ def _manifest(run: Run, fields: dict[str, Any]) -> Any:
     details: dict[str, Any] = {"synthetic": run.synthetic, "version": __version__}
     details["validated"] = run.validated if run.calibration else pooled([fields["per_class"]])
     details |= {"arm": run.arm.name, "arm_runs": digest(run.arm.runs)} if run.arm else {}
-    return manifest_of(run.id, run.task, run.job, fields, **details)
+    manifest = manifest_of(run.id, run.task, run.job, fields, **details)
+    if run.origin:
+        manifest.started_from = run.origin.manifest.run_id
+        manifest.trained_images = sorted({*manifest.trained_images, *run.origin.manifest.trained_images})
+    return manifest
 
 
 def _about(device: str) -> dict[str, str]:

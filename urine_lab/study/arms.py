@@ -14,7 +14,7 @@ from urine_lab.study.config import Config
 from urine_lab.study.datasets import Data
 from urine_lab.study.grid import Variant, varying
 from urine_lab.study.overrides import assignment
-from urine_lab.tasks.base import Job, Task
+from urine_lab.tasks.base import Job
 
 Member = tuple[Variant, Data]
 
@@ -85,7 +85,7 @@ def _runs(variant: Variant, data: Data, policy: Policy) -> dict[int, Run]:
 
 
 def run_of(config: Config, data: Data, policy: Policy, split: Split, split_name: str) -> Run:
-    task: Task = config.model.suited_to(data.samples)
+    task = data.task(config.model)
     task.check(policy, config.trainer)
     job = Job(
         data=data.samples,
@@ -99,4 +99,4 @@ def run_of(config: Config, data: Data, policy: Policy, split: Split, split_name:
         callbacks={name: part for name, part in config.callbacks.items() if part},
         trainer_options=config.trainer.lightning_options,
     )
-    return Run(task, job, split.test, config.dataset.synthetic)
+    return Run(task, job, split.test, config.dataset.synthetic, origin=data.origin)

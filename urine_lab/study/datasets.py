@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, counted
 from urine_lab.core.storage import array_digest, digest
-from urine_lab.data.loading import load_table
 from urine_lab.data.locate import MANIFESTS
+from urine_lab.data.notes import Note
 from urine_lab.data.samples import Samples
-from urine_lab.data.splits import Split, with_less_training
+from urine_lab.data.several_sets import load_sets
+from urine_lab.data.splits import ALWAYS_TRAINED, Split, tested_sites, with_less_training
 from urine_lab.data.table import CORNERS
+from urine_lab.runs.origin import Origin, origin_folder
 from urine_lab.study.config import Config
+from urine_lab.tasks.base import Task
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,16 @@ class Data:
     assignments: np.ndarray  # (splits, rows)
     tuned: np.ndarray  # for each row, whether a search chose the settings on its group
     test_bed: str  # the same for data that scores the same objects in the same splits
+    origin: Origin | None = None  # the model that its runs start from
 
     @cached_property
     def group_numbers(self) -> np.ndarray:
         return pd.factorize(self.samples.rows["group"])[0]
+
+    def task(self, model: Task) -> Task:
+        """The model as it is trained on this data."""
+        task = model.suited_to(self.samples)
+        return self.origin.starting(task) if self.origin else task
 
     def split(self, index: int) -> Split:
         if index >= len(self.assignments):
@@ -46,11 +55,11 @@ class DataSets:
         source = config.model.source(config.dataset)
         kind = source.model_dump_json(), config.model.unit
         if kind not in self._samples:
-            table = load_table(source, self.workdir, self.workdir / ".cache")
+            table = load_sets(source, self.workdir, self.workdir / ".cache")
             self._samples[kind] = config.model.samples(table, source)
-        key = kind, config.split.model_dump_json(exclude={"index"}), config.tuned_on
+        key = kind, config.split.model_dump_json(exclude={"index"}), config.tuned_on, origin_folder(config.model)
         if key not in self._divided:
-            self._divided[key] = _divide(self._samples[kind], config)
+            self._divided[key] = _divide(self._samples[kind], config, Origin.read(key[-1]) if key[-1] else None)
         return self._divided[key]
 
     def suited(self, config: Config) -> Config:
@@ -69,7 +78,30 @@ def _seen_by_searches(rows: pd.DataFrame, config: Config) -> pd.Series:
     return seen
 
 
-def _divide(samples: Samples, config: Config) -> Data:
+def _minding(origin: Origin, samples: Samples, other_patients: bool) -> Samples:
+    """What the starting model has seen would flatter any score, so it stays in training."""
+    seen = origin.has_seen(samples.rows, other_patients=other_patients)
+    if not seen.any():
+        return samples
+    hint = (
+        ""
+        if samples.rows["digest"].isin(origin.manifest.trained_images).any()
+        else " If these are other patients with the same ids, add dataset.other_patients=true."
+    )
+    if seen.to_numpy()[samples.particle_rows].all():
+        raise UserError(
+            f"model.weights={origin.given} was trained on every group of this data, so none is left to test on. "
+            f"Add new specimens, or leave model.weights out.{hint}"
+        )
+    groups = counted(samples.rows["group"][seen].nunique(), "group")
+    text = f"{origin.given} was trained on {groups} of this data, so they are used only for training.{hint}"
+    return replace(
+        samples, rows=samples.rows.assign(**{ALWAYS_TRAINED: seen}), notes=(Note(text, "ids"), *samples.notes)
+    )
+
+
+def _divide(samples: Samples, config: Config, origin: Origin | None) -> Data:
+    samples = _minding(origin, samples, config.dataset.other_patients) if origin else samples
     rows = samples.rows
     tuned = rows["group"].isin(rows["group"][_seen_by_searches(rows, config)]).to_numpy()
     if config.split.kind == "held_out":
@@ -80,8 +112,14 @@ def _divide(samples: Samples, config: Config) -> Data:
             )
         samples = replace(samples, rows=rows.assign(partition=np.where(tuned, "train", "test")))
     assignments = samples.divide(config.split)
+    if config.split.kind == "site":
+        listed = ", ".join(f"split {index} tests {site}" for index, site in enumerate(tested_sites(samples.particles)))
+        text = (
+            f"Each site is left out in turn: {listed}. The CIs allow for these sites' specimens, not for other sites."
+        )
+        samples = replace(samples, notes=(Note(text, "sites"), *samples.notes))
     objects = [samples.particles[column].tolist() for column in ("digest", *CORNERS, "group", "scored")]
     test_bed = digest(samples.unit, objects, array_digest(assignments))
     if (share := config.split.train_share) < 1:
         assignments = with_less_training(assignments, samples.rows, samples.particles, share, config.split.seed)
-    return Data(samples, assignments, tuned, test_bed)
+    return Data(samples, assignments, tuned, test_bed, origin)

@@ -20,6 +20,7 @@ from urine_lab.core.tables import write_csv
 from urine_lab.core.terminal import say
 from urine_lab.data.crops import Crops
 from urine_lab.data.samples import Samples
+from urine_lab.data.source import Source
 from urine_lab.data.splits import UNUSED, Split
 from urine_lab.data.table import CORNERS, PARTITIONS
 from urine_lab.metrics import background
@@ -96,8 +97,11 @@ def _open_folder(plan: Plan) -> None:
 
 def _refuse_inputs_inside(plan: Plan) -> None:
     """The folder moves away when the settings change."""
-    sources = [arm.config["dataset"] for comparison in plan.study.comparisons for arm in comparison.arms]
-    for given in {source[key] for source in sources for key in ("root", "metadata") if source[key]}:
+    configs = [arm.config for comparison in plan.study.comparisons for arm in comparison.arms]
+    sources = [own for config in configs for own in Source.model_validate(config["dataset"]).sets()]
+    inputs = {path for own in sources for path in (own.root, own.metadata)}
+    inputs |= {config["model"].get("weights") for config in configs}
+    for given in (path for path in inputs if isinstance(path, str)):
         if Path(given).expanduser().resolve().is_relative_to(plan.folder.resolve()):
             raise UserError(f"{given} lies in the study's own folder, {plan.folder}. Move it, or set another study=.")
 

@@ -97,7 +97,7 @@ def make_plan(variants: list[Variant], command: str, *, sweep: bool, data_sets: 
 def _dataset_name(variant: Variant) -> str:
     source = variant.config.dataset
     return (
-        Path(source.root or "").absolute().name
+        "+".join(Path(str(own.root or "")).absolute().name for own in source.sets())
         if source.name == "custom"
         else variant.choices["dataset"] or source.name
     )
@@ -137,10 +137,12 @@ def _comparison(members: list[Member], everything: list[Variant], runs: dict[str
         root=str(samples.root),
         data_digest=samples.digest,
         synthetic=source.synthetic,
-        protocol=f"LEAKY: {leak}, which inflates scores." if leak else f"Split by {level} (split={scheme.kind}).",
+        protocol=f"LEAKY: {leak}, which inflates scores."
+        if leak
+        else f"Split by {'site' if scheme.kind == 'site' else level} (split={scheme.kind}).",
         level=level,
         leaky=bool(leak),
-        folds=scheme.folds and len(used) == scheme.count,
+        folds=scheme.folds and len(used) == len(data.assignments),
         caveat=source.caveat,
         notes=notes,
         metric=first.config.model.metric(source),

@@ -20,6 +20,7 @@ from urine_lab.core.parts import Part
 from urine_lab.core.storage import digest
 from urine_lab.core.terminal import say
 from urine_lab.models.backbones import Backbone
+from urine_lab.models.warm_start import WarmStart
 from urine_lab.tasks.base import CHECKPOINT_FILE, Budget, Curves, Job, Task
 from urine_lab.tasks.optimisation import Optimisation
 from urine_lab.tasks.training import Slot, Training
@@ -45,6 +46,7 @@ class Trained(NamedTuple):
 class FineTuning(Task, Backbone, Optimisation):
     pace_kind: ClassVar[str] = "steps"
     network: Part | None = None  # in place of the backbone
+    warm_start: WarmStart | None = Field(None, exclude=True)  # what a study makes of a folder under `weights`
     frozen_stride: PositiveInt | None
     batch_size: int = Field(ge=2)
     validations: PositiveInt = 5
@@ -54,6 +56,7 @@ class FineTuning(Task, Backbone, Optimisation):
 
     def identity(self, policy: Policy) -> dict[str, Any]:
         settings = self.model_dump(mode="json") if self.network else self.portable()
+        settings |= {"weights": self.warm_start.digest} if self.warm_start else {}
         # The first two count through the steps that they lead to.
         without_effect = {"default_epochs", "min_steps", *self.idle_options(policy)}
         return {key: value for key, value in settings.items() if key not in without_effect}
@@ -69,7 +72,11 @@ class FineTuning(Task, Backbone, Optimisation):
         """What may change how long a step takes."""
         free = {"lr", "head_lr_factor", "weight_decay", "warmup", "decay", "default_epochs", "min_steps"}
         settings = self.model_dump(mode="json", exclude=free | {"dropout", "label_smoothing", "weights"})
-        return settings | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
+        return (
+            settings
+            | {"pretrained": self.pretrained or bool(self.warm_start)}
+            | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
+        )
 
     def measure_pace(self, job: Job[Any], tested: int, slot: Slot) -> tuple[float, float]:
         from urine_lab.tasks.pace import time_steps
@@ -98,7 +105,7 @@ class FineTuning(Task, Backbone, Optimisation):
         return Budget(min(limits, default=usual), self.batch_size, passes, training.chosen_precision())
 
     def freeze_early_layers(self, backbone: nn.Module) -> None:
-        if self.pretrained and self.frozen_stride and not self.network:
+        if (self.pretrained or self.warm_start) and self.frozen_stride and not self.network:
             self.freeze(backbone, self.frozen_stride)
 
     def check_training(self, backbone: nn.Module) -> None:

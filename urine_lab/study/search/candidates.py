@@ -15,7 +15,7 @@ from urine_lab.core.errors import UserError
 from urine_lab.core.parts import targets_in
 from urine_lab.core.settings import CONF
 from urine_lab.core.storage import digest
-from urine_lab.data.splits import UNUSED, Split, folds_of
+from urine_lab.data.splits import UNUSED, Split, always_trained, folds_of
 from urine_lab.models.sizing import AUTO
 from urine_lab.runs.runner import Run
 from urine_lab.study.arms import run_of
@@ -105,16 +105,15 @@ class Candidates:
     def _divide(self, seed: int) -> list[Split]:
         samples, count = self.data.samples, self.settings.folds
         usable = self.data.tuned & (self.data.assignments[0] != UNUSED)
-        particles = samples.particles[samples.particles["group"].isin(samples.rows["group"][usable])]
+        judged = usable & ~always_trained(samples.rows)
+        particles = samples.particles[samples.particles["group"].isin(samples.rows["group"][judged])]
         if particles["group"].nunique() < count:
             raise UserError(f"search.folds={count}: only {particles['group'].nunique()} groups are left. Lower it.")
         folds = samples.rows["group"].map(folds_of(particles, count, seed))
         # Groups of empty photos are dealt round.
         folds = folds.fillna(pd.Series(pd.factorize(samples.rows["group"], sort=True)[0] % count)).to_numpy()
-        return [
-            Split(np.flatnonzero(usable & (folds != fold)), np.flatnonzero(usable & (folds == fold)), np.empty(0, int))
-            for fold in range(count)
-        ]
+        held_out = (judged & (folds == fold) for fold in range(count))
+        return [Split(np.flatnonzero(usable & ~own), np.flatnonzero(own), np.empty(0, int)) for own in held_out]
 
     def _check_space(self) -> str:
         """Try each option's extremes, so that a slip shows now and not in the fortieth trial. Gives their digest."""
@@ -125,8 +124,9 @@ class Candidates:
                 raise UserError("A search cannot mix detectors with classifiers, or hold a grid. Run each by itself.")
             probe.config.model.check(probe.config.aug, probe.config.trainer)
         refuse_idle_options([(replace(probe, given=given), self.data.samples) for probe in probes])
-        models = [(probe.config.model.identity(probe.config.aug), probe.config.aug.identity()) for probe in probes]
-        settings = [models, [probe.config.callbacks for probe in probes]]
+        configs = [probe.config for probe in probes]
+        models = [(self.data.task(own.model).identity(own.aug), own.aug.identity()) for own in configs]
+        settings = [models, [own.callbacks for own in configs]]
         return digest(
             settings,
             code_of_targets(targets_in(settings)),

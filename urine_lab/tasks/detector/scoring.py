@@ -41,7 +41,7 @@ def score_photos(found: dict[str, Detections], photos: Photos) -> Scored:
         "metrics": metrics,
         "per_class": by_class,
         "thresholds": dict(zip(classes, thresholds.tolist(), strict=True)),
-        "trusted_score": found["val"].trusted_score(),
+        "trusted_score": found["val"].trusted_score(thresholds),
         "confusion": found["test"].confusion(thresholds).tolist() if "test" in found else [],
     }
     return Scored(fields, pd.concat(tables))

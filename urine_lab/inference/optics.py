@@ -1,0 +1,178 @@
+"""How a camera's photos differ from a detector's training data, judged by a sample of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from urine_lab.core.errors import UserError, counted, some
+from urine_lab.core.threads import on_all_cores
+from urine_lab.data.depth import MOST_CAMERAS
+from urine_lab.data.notes import Note
+from urine_lab.data.table import CORNERS
+from urine_lab.features.appearance import are_unusual, main_differences
+from urine_lab.runs.bundle import MOST_ZOOM, Bundle
+
+SAMPLES = 8, 32  # the second where the first holds too few particles
+MOST_SIDE = 2048  # of a sampled photo; the rest is cut off
+STEPS_PER_OCTAVE, MOST_STEPS = 4, 8
+# At a wrong scale a detector still draws many boxes, but none with a high score. So only those count.
+POWER = 8
+# What another scale needs: this many times the evidence, from this many particles, in this share of the photos
+CLEAR_GAIN, ENOUGH_PARTICLES, AGREEING = 3, 10, 0.75
+
+
+class Optics(NamedTuple):
+    zooms: pd.Series  # the factor that each photo is resized by
+    notes: list[Note]
+
+
+def zoom_at(step: int) -> float:
+    return 2 ** (step / STEPS_PER_OCTAVE)
+
+
+def best_step(evidence: Callable[[int], np.ndarray], particles: Callable[[int], np.ndarray]) -> tuple[int, bool]:
+    """The scale that fits clearly better than 0 if any does, and whether enough photos and particles say so.
+
+    Both functions give a number for each photo.
+    """
+
+    def total(step: int) -> float:
+        return evidence(step).sum()
+
+    best = max((0, -2, 2), key=total)
+    onward = 2 * int(np.sign(best))
+    # Enlarging an empty field costs much, and shows nothing.
+    while (
+        onward
+        and abs(best) < MOST_STEPS
+        and (onward < 0 or particles(best).any())
+        and total(best + onward) > total(best)
+    ):
+        best += onward
+    if best:
+        best = max((best, best - 1, best + 1), key=total)
+    shown = particles(best) > 0
+    if total(best) < CLEAR_GAIN * total(0) or not shown.any():
+        return 0, particles(0).sum() >= ENOUGH_PARTICLES
+    agreeing = (evidence(best) > evidence(0))[shown].mean() >= AGREEING
+    return best, agreeing and particles(best).sum() >= ENOUGH_PARTICLES
+
+
+class _Sample:
+    def __init__(self, bundle: Bundle, photos: Sequence[tuple[Image.Image, float | None]], zoom: float) -> None:
+        self._bundle, self._photos, self._zoom = bundle, photos, zoom
+        self._found: dict[int, list[pd.DataFrame]] = {}
+
+    def found(self, step: int) -> list[pd.DataFrame]:
+        def look(photo: tuple[Image.Image, float | None]) -> pd.DataFrame:
+            boxes = self._bundle.detect(*photo, min_score=0, zoom=self._zoom * zoom_at(step))
+            return boxes.assign(kept=self._bundle.pass_thresholds(boxes))
+
+        if step not in self._found:
+            self._found[step] = list(on_all_cores(look, self._photos, "Checking the scale"))
+        return self._found[step]
+
+    def evidence(self, step: int) -> np.ndarray:
+        return np.array([(boxes["score"] ** POWER).sum() for boxes in self.found(step)])
+
+    def particles(self, step: int) -> np.ndarray:
+        return np.array([boxes["kept"].sum() for boxes in self.found(step)])
+
+    def differences(self, step: int) -> list[str]:
+        """What sets its particles apart, if most of them are unlike the training data."""
+        if not (appearances := self._bundle.manifest.appearance) or not self.particles(step).any():
+            return []
+        zoom = self._zoom * zoom_at(step)
+        measurements = np.concatenate(
+            [
+                self._bundle.measure(photo, boxes[boxes["kept"]][CORNERS].to_numpy(), pixel_size, zoom)
+                for (photo, pixel_size), boxes in zip(self._photos, self.found(step), strict=True)
+                if boxes["kept"].any()
+            ]
+        )
+        return (
+            main_differences(appearances, measurements) if are_unusual(appearances, measurements).mean() > 0.5 else []
+        )
+
+
+def check_resize(bundle: Bundle, resize: float | None) -> None:
+    if resize is not None and not bundle.detects:
+        raise UserError("--resize is for a detector's whole photos. Leave it out for a classifier.")
+    if resize is not None and not 1 / MOST_ZOOM <= resize <= MOST_ZOOM:
+        raise UserError(f"--resize takes a factor from {1 / MOST_ZOOM:g} to {MOST_ZOOM}, such as 0.5 or 2.")
+
+
+def survey(
+    bundle: Bundle, photos: pd.DataFrame, picture: Callable[[Any], Image.Image | None], resize: float | None
+) -> Optics:
+    """`photos` has `width`, `height` and `pixel_size`, which tell cameras apart. `picture` takes a row's index."""
+    check_resize(bundle, resize)
+    optics = Optics(pd.Series(resize or 1.0, photos.index), [])
+    if resize and resize != 1:
+        optics.notes.append(Note(f"The photos were resized by {resize:g} for the detector, as --resize asks."))
+    for camera, own in photos.groupby(_cameras(bundle, photos)) if bundle.detects else ():
+        settled = resize or (bundle.manifest.pixel_size and own["pixel_size"].notna().all())
+        for size in SAMPLES:
+            rows = own.iloc[np.unique(np.linspace(0, len(own) - 1, size).round().astype(int))]
+            pictures = zip(on_all_cores(picture, list(rows.index), "Reading a sample"), rows["pixel_size"], strict=True)
+            shown = [(_middle(photo), bundle.usable(pixel_size)) for photo, pixel_size in pictures if photo]
+            sample = _Sample(bundle, shown, resize or 1)
+            step, sure = best_step(sample.evidence, sample.particles) if shown and not settled else (0, True)
+            if sure or len(own) <= size:
+                break
+        if not shown:
+            continue
+        applied = step if sure and bundle.manifest.estimates_scale else 0
+        optics.zooms[own.index] *= zoom_at(applied)
+        name = f"the {counted(len(own), 'photo')}{camera}"
+        if not settled:
+            optics.notes.append(_scale_note(name, step, sure=sure, applied=bool(applied)))
+        if differences := sample.differences(applied):
+            text = (
+                f"Most particles in {name} are flagged as unlike the training data, because of their "
+                f"{some(differences)}. That points to other optics or another preparation, so the counts may be far "
+                "off. Label a few photos and check the model with `urine-lab evaluate`."
+            )
+            optics.notes.append(Note(text, "optics"))
+    return optics
+
+
+def _cameras(bundle: Bundle, photos: pd.DataFrame) -> pd.Series:
+    """The words that tell each photo's camera from the others."""
+    sides = photos[["width", "height"]].to_numpy(int)
+    sizes = pd.Series([f" of {max(own)}x{min(own)} px" if own.any() else "" for own in sides], photos.index)
+    # So many sizes are cut-outs, and say nothing of the camera.
+    sizes = sizes if sizes.nunique() <= MOST_CAMERAS else sizes.str[:0]
+    stated = photos["pixel_size"].map(
+        lambda size: (
+            "" if pd.isna(size) else " with a pixel size" + ("" if bundle.manifest.pixel_size else f" of {size:.2g} µm")
+        )
+    )
+    return sizes + stated
+
+
+def _middle(photo: Image.Image) -> Image.Image:
+    left, top = (max(0, side - MOST_SIDE) // 2 for side in photo.size)
+    return photo.crop((left, top, photo.width - left, photo.height - top)) if left or top else photo
+
+
+def _scale_note(name: str, step: int, *, sure: bool, applied: bool) -> Note:
+    if not step:
+        why = "no other scale fits the model clearly better" if sure else "they show too few particles to check it"
+        return Note(f"The scale of {name} was left as it is: {why}.")
+    seem = f"Particles in {name} seem {zoom_at(-step):.2g} times as large as in the training data"
+    if applied:
+        text = (
+            f"{seem}, so the detector saw them resized by {zoom_at(step):.2g}. Size tells cells apart, so check some "
+            "boxes. To set the factor yourself, give --resize; --resize 1 keeps the photos as they are."
+        )
+    else:
+        why = "the evidence is thin" if not sure else "a model from before version 0.4 keeps its earlier answers"
+        text = (
+            f"{seem}. They were not resized, because {why}. If the magnification differs, the counts are wrong: "
+            f"give --resize {zoom_at(step):.2g}."
+        )
+    return Note(text, "scale")
