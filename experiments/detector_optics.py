@@ -23,7 +23,7 @@ FACTORS, STEPS = (1, 0.5, 2), 600
 
 
 def resized_test_set(umid: Path, folder: Path, factor: float) -> None:
-    boxes = pd.read_csv(umid / "test.csv", header=None, names=["image", *CORNERS, "label"], skiprows=1)
+    boxes = pd.read_csv(umid / "test.csv")
     folder.mkdir(parents=True, exist_ok=True)
     for name in boxes["image"].unique():
         photo = Image.open(umid / "images" / name)

@@ -63,7 +63,7 @@ def predict(options: Namespace) -> None:
     say(f"{counted(result.particles, 'particle')} in {counted(result.photos, 'image')}, {result.flagged} flagged.")
     if result.to_label is not None:
         say("The photos that are most worth labelling:")
-        print_table(result.to_label, ["image", "specimen"], most_rows=40 if options.out else None)
+        print_table(result.to_label.astype(str), ["image", "specimen"], most_rows=40 if options.out else None)
     _say_report(options)
     if result.unreadable:
         listed = some(f"{name} ({cause})" for name, cause in sorted(result.unreadable.items()))

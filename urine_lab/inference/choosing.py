@@ -26,6 +26,7 @@ EMBEDDING = Network(
     input="rgb",
     output="layers",
     layers=(3, 5, 7),
+    turns=1,
     keep=None,
     weight=1,
 )
