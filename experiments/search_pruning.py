@@ -1,8 +1,8 @@
 """What pruning saves, and what a search gains, on three splits of POLLEN23E.
 
-python -m experiments.search_pruning WORKDIR [TRIALS]
+python -m experiments.search_pruning WORKDIR [SPLIT ...]
 
-What WORKDIR holds already is not run again.
+What WORKDIR holds already is not run again. With some splits, the table keeps its rows of the others.
 """
 
 import sys
@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 import urine_lab
-from experiments.common import RUN, measure_once, publish
+from experiments.common import RESULTS, RUN, measure_once, publish
 
 SPLITS, TRIALS = (0, 1, 2), 16
 # The default classifier of version 0.2.0
@@ -50,18 +50,19 @@ def earlier_default(workdir: Path, split: int) -> float:
     return float(urine_lab.run(*arguments, "study=earlier", f"workdir={own}").arms["test"][0])
 
 
-def main(workdir: Path, trials: int) -> None:
+def main(workdir: Path, splits: list[int]) -> None:
     workdir.mkdir(parents=True, exist_ok=True)
     rows = []
-    for split in SPLITS:
+    for split in splits:
         pair = [
-            search(workdir, name, split, f"search.n_trials={trials}", *options)
+            search(workdir, name, split, f"search.n_trials={TRIALS}", *options)
             for name, options in (("pruned", []), ("unpruned", ["search.pruner=null"]))
         ]
         earlier = earlier_default(workdir, split)
         rows += [row | {"earlier_default_test": earlier} for row in pair]
-    publish("search_pollen23e", pd.DataFrame(rows).round(4))
+    others = pd.read_csv(RESULTS / "search_pollen23e.csv").query("split not in @splits").to_dict("records")
+    publish("search_pollen23e", pd.DataFrame([*others, *rows]).sort_values(["split", "search"]).round(4))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute(), int(sys.argv[2]) if sys.argv[2:] else TRIALS)
+    main(Path(sys.argv[1]).absolute(), list(map(int, sys.argv[2:] or SPLITS)))

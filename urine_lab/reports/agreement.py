@@ -68,7 +68,8 @@ class Patients:
         self._codes, names = pd.factorize(ids, sort=True)
         self.count = len(names)
         # How often each specimen counts: once, and then in each resample
-        self.weights = np.vstack(list(resamples(self.count, RESAMPLES)))[:, self._codes]
+        self._draws = np.vstack(list(resamples(self.count, RESAMPLES)))
+        self.weights = self._draws[:, self._codes]
 
     def with_interval(self, values: np.ndarray) -> tuple[float, float, float]:
         """Hesterberg's expanded percentile interval, since the plain one is too narrow for few patients."""
@@ -78,6 +79,26 @@ class Patients:
         tail = special.ndtr(np.sqrt(self.count / (self.count - 1)) * special.stdtrit(self.count - 1, ALPHA / 2))
         low, high = np.quantile(resampled, [tail, 1 - tail], method="nearest")
         return values[0], low, high
+
+    def bias_and_limits(self, differences: np.ndarray) -> Figures:
+        """With bootstrap-t intervals. Differences of counts are skewed, and percentiles would be far too narrow."""
+        sizes, sums, squares = (np.bincount(self._codes, differences**power) for power in range(3))
+        specimens, bias = (self._draws @ sizes)[:, None], _mean(differences, self.weights)[:, None]
+        variance = _covariance(differences, differences, self.weights)[:, None]
+        # How far each patient moves the mean and the standard deviation
+        on_mean = (sums - bias * sizes) / specimens
+        on_deviation = (squares - 2 * bias * sums + (bias**2 - variance) * sizes) / (2 * np.sqrt(variance) * specimens)
+        figures = {}
+        for name, reach in {"bias": 0, "lower_limit": -1.96, "upper_limit": 1.96}.items():
+            values = (bias + reach * np.sqrt(variance))[:, 0] if reach else bias[:, 0]
+            errors = np.sqrt((self._draws * (on_mean + (reach * on_deviation if reach else 0)) ** 2).sum(axis=1))
+            pivots = ((values - values[0]) / errors)[1:]
+            figures[name] = self.with_interval(values)
+            # Where nearly all differences are equal, many resamples have no spread to divide by.
+            if self.count >= FEWEST_PATIENTS and (usable := errors[1:] > 1e-6 * errors[0]).mean() > 1 - ALPHA / 2:
+                low, high = values[0] - errors[0] * np.quantile(pivots[usable], [1 - ALPHA / 2, ALPHA / 2])
+                figures[name] = values[0], low, high
+        return figures
 
     def proportion(self, hits: np.ndarray, among: np.ndarray | None = None) -> tuple[float, float, float]:
         """Korn and Graubard's: the exact interval at the effective number of specimens. It has a width at 100% too."""
@@ -104,13 +125,11 @@ def compare_counts(manual: np.ndarray, predicted: np.ndarray, patients: Patients
     ]
     one, other = _ranks(manual, weights), _ranks(predicted, weights)
     with np.errstate(divide="ignore", invalid="ignore"):
-        bias = _mean(differences, weights)
-        reach = 1.96 * np.sqrt(_covariance(differences, differences, weights))
+        bland_altman = patients.bias_and_limits(differences)
         spreads = _covariance(one, one, weights) * _covariance(other, other, weights)
         spearman = _covariance(one, other, weights) / np.sqrt(spreads)
-    figures = {"bias": bias, "lower_limit": bias - reach, "upper_limit": bias + reach}
-    figures |= {"slope": slopes, "intercept": np.array(intercepts), "spearman": spearman}
-    return {name: patients.with_interval(values) for name, values in figures.items()}
+    figures = {"slope": slopes, "intercept": np.array(intercepts), "spearman": spearman}
+    return bland_altman | {name: patients.with_interval(values) for name, values in figures.items()}
 
 
 def compare_grades(manual: np.ndarray, predicted: np.ndarray, patients: Patients) -> Figures:
