@@ -95,9 +95,9 @@ def test_a_patient_or_a_photo_in_two_sets_is_one_group(labs):
         later / "boxes.csv", index=False
     )
     assert data_of(labs, "[north,later]", BY_PATIENT).samples.rows["group"].nunique() == 8
-    with pytest.raises(UserError, match=r"at several sites.*other_patients=true"):
+    with pytest.raises(UserError, match=r"at several sites.*ids_per_set=true"):
         data_of(labs, "[north,later]", BY_PATIENT, "split=site")
-    apart = [BY_PATIENT, "dataset.other_patients=true"]
+    apart = [BY_PATIENT, "dataset.ids_per_set=true"]
     assert data_of(labs, "[north,later]", *apart, "split=site").assignments.shape == (2, 32)
     shutil.copy(labs / "north/images/P0_0.png", later / "images/P5_42.png")
     assert data_of(labs, "[north,later]", *apart).samples.rows["group"].nunique() == 15
@@ -145,6 +145,14 @@ def test_a_model_is_trained_further_on_other_classes_and_remembers_its_data(labs
         assert torch.equal(start[name][0::3], old[name][1::3]) and torch.equal(start[name][1::3], old[name][2::3])
     assert run.id != planned_run(labs / "b", *further[:-2], further[-1]).id
 
+    if model is TINY:
+        with pytest.raises(UserError, match=r"Add model\.input=rgb"):
+            planned_run(labs / "b", *further, "model.input=levelled")
+    else:
+        oblong = planned_run(labs / "b", *further, "model.anchor_ratios=[0.5,1,2]")
+        biases = oblong.task.module(oblong.job).network.classify[-1].bias
+        assert biases[0::3].tolist() == pytest.approx([old["classify.2.bias"][1::3].mean().item()] * 6)
+
     _, second = train(labs / "b", *further)
     assert Bundle(second).manifest.started_from == first.name
     assert set(Bundle(second).manifest.trained_images) > set(Bundle(first).manifest.trained_images)
@@ -178,7 +186,10 @@ def test_what_the_starting_model_has_seen_is_never_scored(labs):
             plan(labs, *further, *overrides)
     with pytest.raises(UserError, match="is a detector"):
         plan(labs, *custom(grown), BY_PATIENT, *TINY, "model.weights=outputs/first")
-    assert plan(labs, *further, "model.weights=shared", "dataset.other_patients=true").runs
+    _, from_a_copy = train(labs / "c", *further, "model.weights=shared", "dataset.other_patients=true")
+    assert Bundle(from_a_copy).knows_ids(pd.Series(["p0"])) is None
+    with pytest.raises(UserError, match="new groups at another site"):
+        plan(labs, *further, "dataset.root=[north,'2024_01']", "split=site")
     with pytest.raises(SystemExit):
         in_process(labs, "run", *further, "study=first")
     assert Bundle("outputs/first").manifest.started_from is None

@@ -18,7 +18,8 @@ independent: false
 group_folder: null  # which level of folders below the class names the patient, counted from 1
 same_group: []  # lists of files that belong together, on top of the above
 group_level: null  # what to call a group
-other_patients: false  # true: an id that another set or model.weights has too is not the same patient
+ids_per_set: false  # true: equal ids in several sets are different patients
+other_patients: false  # true: ids that the model in model.weights knows are different patients here
 
 labels: null  # {old: new}; null as the new label ignores the object
 points: null  # {label: class} for labels that mark a place but no extent

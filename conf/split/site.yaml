@@ -2,3 +2,4 @@
 defaults: [kfold, _self_]
 
 kind: site
+count: 1  # not used: the sites decide

@@ -60,10 +60,15 @@ def load_sets(source: Source, workdir: Path, cache: Path) -> Table:
         ]
 
     parts = tables(None)
-    whites = sorted(pair for part in parts for pair in part.depths.cameras.items())
+    whites = sorted({pair for part in parts for pair in part.depths.cameras.items()})
+    if len(dict(whites)) < len(whites):
+        raise UserError(
+            "The sets of dataset.root seem to come from one camera, but differ in their bit depth. If it is one "
+            "camera, give dataset.bit_depth. Otherwise save one of the sets with 8 bits."
+        )
     if (depths := Depths(dict(whites), bits=source.bit_depth)).cameras:
         parts = tables(depths)
-    return _joined(top, dict(zip(prefixes, parts, strict=True)), depths, source.other_patients, notes)
+    return _joined(top, dict(zip(prefixes, parts, strict=True)), depths, source.ids_per_set, notes)
 
 
 def _with_own_labels(sources: list[Source], readings: tuple[Reading, ...]) -> list[Source]:
@@ -100,7 +105,7 @@ def _shared_sheets(source: Source, sets: list[_Set], notes: list[Note]) -> dict[
     }
 
 
-def _joined(top: Path, parts: dict[str, Table], depths: Depths, other_patients: bool, notes: list[Note]) -> Table:
+def _joined(top: Path, parts: dict[str, Table], depths: Depths, ids_per_set: bool, notes: list[Note]) -> Table:
     folders = [part.root.name for part in parts.values()]
     names = folders if len(set(folders)) == len(folders) else [prefix.rstrip("/") for prefix in parts]
     each_images, each_objects = [], []
@@ -121,14 +126,14 @@ def _joined(top: Path, parts: dict[str, Table], depths: Depths, other_patients: 
         return list(spanning.index.groupby(spanning).values())
 
     repeats, copies = repeated_fields(objects, images), in_several_sets(images["digest"])
-    same_ids = [] if other_patients else in_several_sets(images["own_id"].map(loose_id))
+    same_ids = [] if ids_per_set else in_several_sets(images["own_id"].map(loose_id))
     if copies:
         listed = some((" = ".join(own) for own in copies), 3)
         notes.append(Note(f"Identical images in several sets share a group: {listed}.", "duplicate"))
     if same_ids:
         text = (
             f"Took {counted(len(same_ids), 'id')} in several sets as the same patients: "
-            f"{some(images['own_id'][own[0]] for own in same_ids)}. If they are not, add dataset.other_patients=true."
+            f"{some(images['own_id'][own[0]] for own in same_ids)}. If they are not, add dataset.ids_per_set=true."
         )
         notes.append(Note(text, "ids"))
     images["group"] = merged_groups(images["group"], [*repeats, *copies, *same_ids])

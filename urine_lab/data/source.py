@@ -47,6 +47,7 @@ class Source(Settings):
     group_folder: PositiveInt | None = None
     same_group: tuple[tuple[str, ...], ...]
     group_level: str | None
+    ids_per_set: bool = False
     other_patients: bool = False
 
     labels: dict[str, str | None] | None

@@ -46,6 +46,8 @@ class Scheme(Settings):
             raise ValueError("split.folds is for split=random; for grouped folds, use split=kfold")
         if self.kind in ("official", "held_out") and self.count != 1:
             raise ValueError(f"there is only one {self.kind} split; leave split.count out")
+        if self.kind == "site" and self.count != 1:
+            raise ValueError("split=site has a split for each site; leave split.count out")
         return self
 
 
@@ -64,17 +66,23 @@ def tested_sites(rows: pd.DataFrame) -> list[str]:
     if len(shared := rows[rows.groupby("group")["site"].transform("nunique") > 1].drop_duplicates("group")):
         raise UserError(
             f"split=site: these groups are at several sites: {some(shared['group'])}. If different patients have the "
-            "same id, give them their own, or for several sets add dataset.other_patients=true. Otherwise keep each "
+            "same id, give them their own, or for several sets add dataset.ids_per_set=true. Otherwise keep each "
             "patient and photo at one site."
         )
-    if not (sites := sorted(set(rows["site"]) - set(rows["site"][always_trained(rows)]))):
-        raise UserError("split=site: the model in model.weights has seen every site. Use split=repeated.")
+    seen = always_trained(rows)
+    if not (sites := sorted(set(rows["site"]) - set(rows["site"][seen]))) or rows["site"][~seen].nunique() < 2:
+        raise UserError(
+            "split=site needs a site that the model in model.weights has not seen, and new groups at another site for "
+            "validation. Use split=repeated, or score that model on the new site with `urine-lab evaluate`."
+        )
     return sites
 
 
 def make_splits(rows: pd.DataFrame, scheme: Scheme, *, keep_untrained: bool = False) -> np.ndarray:
     """The partition of each crop in each split, (splits, crops). `rows` is `Samples.particles`."""
     free = ~always_trained(rows)
+    if scheme.kind == "official" and not free.all() and not {"train", "test"} <= set(rows["partition"][free]):
+        raise UserError("split=official: model.weights has seen all of a partition. Use split=repeated.")
     drawn = _draw(rows[free], scheme, tested_sites(rows) if scheme.kind == "site" else [])
     splits = np.full((len(drawn), len(rows)), TRAIN, dtype=np.int8)
     splits[:, free] = drawn

@@ -78,8 +78,10 @@ def calibrate(
         manifest.trained_images = sorted({*manifest.trained_images, *table.images["digest"]})
         manifest.started_from, manifest.run_id = manifest.run_id, digest(manifest.run_id, manifest.thresholds)
         manifest.write(scratch / "model" / MANIFEST_FILE)
-        ids = {*table.images["group"], *table.images["own_id"], *(ids_of(bundle.folder, bundle.manifest) or [])}
-        save_ids(scratch / "model", manifest, sorted(ids))
+        if (inherited := ids_of(bundle.folder, bundle.manifest)) is not None:
+            save_ids(scratch / "model", manifest, sorted({*table.images["group"], *table.images["own_id"], *inherited}))
+    if resize:
+        cautions.append(f"These thresholds hold for --resize {resize:g}. Give that to predict and evaluate too.")
 
     compared = {
         f"{figure}_{when}": own[figure]

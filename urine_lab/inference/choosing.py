@@ -10,6 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
+from urine_lab.core.errors import UserError
 from urine_lab.core.threads import on_all_cores
 from urine_lab.data.crops import particles_in, windows_around
 from urine_lab.data.table import CORNERS
@@ -31,7 +32,7 @@ EMBEDDING = Network(
     weight=1,
 )
 # These bound the time. Of more photos, and of a photo with more than its share of the particles, a sample is taken.
-MOST_PHOTOS, MOST_PARTICLES = 1000, 4000
+MOST_NEW, MOST_LABELLED, MOST_PARTICLES = 1000, 250, 4000
 CLUSTERS, COMPONENTS = 40, 16
 # A model from few labels misses many particles at its thresholds, and those are the ones to show it.
 LEAST_SCORE = 0.2
@@ -59,13 +60,21 @@ def greedy_order(
 
 class Chooser:
     def __init__(self, model: Model) -> None:
-        self._bundle, self._extractor = model.bundle, EMBEDDING.extractor(load=True)
+        try:
+            self._bundle, self._extractor = model.bundle, EMBEDDING.extractor(load=True)
+        except UserError as error:
+            raise UserError(
+                f"--choose could not get the weights of {EMBEDDING.backbone}. Connect to the internet once."
+            ) from error
 
     def choose(self, photos: pd.DataFrame, picture: Callable[[str], Image.Image | None], count: int) -> pd.DataFrame:
         """`photos` has `specimen`, `digest`, `pixel_size`, `zoom`, and the number of `particles` that were found."""
         photos = photos.drop_duplicates("digest")
-        photos = photos.sample(min(len(photos), max(count, MOST_PHOTOS)), random_state=0).sort_index()
-        labelled = photos["digest"].isin(self._bundle.manifest.trained_images).to_numpy()
+        photos = photos.assign(labelled=photos["digest"].isin(self._bundle.manifest.trained_images))
+        every = photos.sample(frac=1, random_state=0)
+        new, known = every[~every["labelled"]], every[every["labelled"]]
+        photos = pd.concat([new.head(max(count, MOST_NEW)), known.head(MOST_LABELLED)]).sort_index()
+        labelled = photos["labelled"].to_numpy()
 
         def look(at: int) -> pd.DataFrame:
             row = photos.iloc[at]
@@ -81,7 +90,8 @@ class Chooser:
 
         free = photos[~labelled]
         specimens, marks = pd.factorize(free["specimen"])[0], free["particles"].to_numpy()
-        order = greedy_order(contents[~labelled], contents[labelled].sum(axis=0), worth, marks, specimens, count)
+        covered = contents[labelled].sum(axis=0) * max(1, len(known) / MOST_LABELLED)
+        order = greedy_order(contents[~labelled], covered, worth, marks, specimens, count)
         return free.iloc[order][["specimen", "particles"]].rename_axis("image").reset_index()
 
     @torch.inference_mode()

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
+from urine_lab.core.errors import UserError
 from urine_lab.core.settings import Settings
 from urine_lab.data.file_index import comparable
 
@@ -17,18 +18,18 @@ class WarmStart(Settings):
     classes: tuple[str, ...]  # in the order of its outputs
 
     @torch.no_grad()
-    def apply(self, network: nn.Module, output: nn.Module, classes: Sequence[str]) -> None:
+    def apply(self, network: nn.Module, backbone: nn.Module, output: nn.Module, classes: Sequence[str]) -> None:
         """`output` is the layer that scores the classes: once, or once for each anchor. New classes start afresh."""
-        old, new = load_file(self.file), network.state_dict()
-        prefix = next(f"{name}." for name, layer in network.named_modules() if layer is output)
+        old, prefixes = load_file(self.file), {layer: f"{name}." for name, layer in network.named_modules()}
         known = {comparable(name): row for row, name in enumerate(self.classes)}
-        for name in old.keys() & new.keys():
-            before, now = old[name], new[name]
-            if not name.startswith(prefix):
-                # Other data may need other anchors.
-                if before.shape == now.shape:
-                    now.copy_(before)
-            elif len(before) * len(classes) == len(now) * len(self.classes):
+        for name, now in network.state_dict().items():
+            if name.startswith(prefixes[output]):
                 for row, key in enumerate(map(comparable, classes)):
                     if key in known:
-                        now[row :: len(classes)] = before[known[key] :: len(self.classes)]
+                        before, own = old[name][known[key] :: len(self.classes)], now[row :: len(classes)]
+                        # Other data may need more or fewer anchors, and then each starts from their mean.
+                        own.copy_(before if len(before) == len(own) else before.mean(dim=0))
+            elif name in old and old[name].shape == now.shape:
+                now.copy_(old[name])
+            elif name.startswith(prefixes[backbone]):
+                raise UserError(f"{self.file} does not fit this backbone ({name}). Give that model's model.size.")

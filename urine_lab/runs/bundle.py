@@ -41,7 +41,7 @@ _TASKS = ("classifier", "detector", "hybrid", "auto")
 _FILES = (MANIFEST_FILE, *mlflow_model.FILES, "weights.safetensors", "fitted.skops", "geometry.json")
 
 
-def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids: list[str]) -> None:
+def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids: list[str] | None) -> None:
     save_ids(folder, manifest, trained_ids)
     with replacing_folder(folder, files_of(folder).__contains__) as scratch:
         fitted.save(scratch)
@@ -50,9 +50,10 @@ def save_bundle(folder: Path, manifest: Manifest, fitted: "Fitted", trained_ids:
         describe_for_mlflow(scratch, detects=manifest.detects)
 
 
-def save_ids(folder: Path, manifest: Manifest, trained_ids: list[str]) -> None:
-    """They stay beside the bundle, so that sharing the bundle shares none."""
-    write_text(_ids_file(folder, manifest), json.dumps(trained_ids, ensure_ascii=False))
+def save_ids(folder: Path, manifest: Manifest, trained_ids: list[str] | None) -> None:
+    """They stay beside the bundle, so that sharing the bundle shares none. None: some of them are unknown."""
+    if trained_ids is not None:
+        write_text(_ids_file(folder, manifest), json.dumps(trained_ids, ensure_ascii=False))
 
 
 def _ids_file(folder: Path, manifest: Manifest) -> Path:

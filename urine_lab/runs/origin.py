@@ -16,7 +16,16 @@ from urine_lab.runs.records import MANIFEST_FILE
 from urine_lab.tasks.base import Task
 from urine_lab.tasks.fine_tuning import FineTuning
 
-_ARCHITECTURE = ("backbone", "max_stride", "hidden", "normalise_features", "channels", "head_depth", "normalised")
+_ARCHITECTURE = (
+    "backbone",
+    "max_stride",
+    "input",
+    "hidden",
+    "normalise_features",
+    "channels",
+    "head_depth",
+    "normalised",
+)
 
 
 def origin_folder(task: Task) -> str | None:
@@ -64,11 +73,11 @@ class Origin:
 
     def starting(self, task: Task) -> Task:
         """The task, with this model's weights in place of the pretrained ones."""
-        ours, theirs = task.model_dump(mode="json"), self.manifest.model
+        ours, theirs = task.model_dump(mode="json"), {"input": "rgb"} | self.manifest.model
         if ours["task"] != theirs["task"]:
             fix = "model=retinanet" if self.manifest.detects else "model=classifier"
             raise UserError(f"model.weights={self.given} is a {theirs['task']}. Train it further with {fix}.")
-        if other := [name for name in _ARCHITECTURE if name in theirs and theirs[name] != ours[name]]:
+        if other := [name for name in _ARCHITECTURE if name in ours.keys() & theirs and theirs[name] != ours[name]]:
             spelt = (f"model.{name}={'null' if theirs[name] is None else theirs[name]}" for name in other)
             fix = " ".join(text.replace(" ", "") for text in spelt)
             raise UserError(f"model.weights={self.given} has another network than these settings. Add {fix}")

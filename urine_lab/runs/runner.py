@@ -97,8 +97,9 @@ def execute(
         fitted = run.task.fit(run.job, device, callbacks, own_folder)
         fields = run.calibration or _score(run, fitted, folder)
         if bundle_folder:
-            inherited = run.origin.ids or [] if run.origin else []
-            save_bundle(bundle_folder, _manifest(run, fields), fitted, sorted({*trained_ids(run.job), *inherited}))
+            inherited = run.origin.ids if run.origin else []
+            ids = None if inherited is None else sorted({*trained_ids(run.job), *inherited})
+            save_bundle(bundle_folder, _manifest(run, fields), fitted, ids)
         learnt = {
             name: getattr(fitted, name) for name in ("curves", "kept_share", "candidates") if hasattr(fitted, name)
         }

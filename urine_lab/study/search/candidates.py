@@ -17,6 +17,7 @@ from urine_lab.core.settings import CONF
 from urine_lab.core.storage import digest
 from urine_lab.data.splits import UNUSED, Split, always_trained, folds_of
 from urine_lab.models.sizing import AUTO
+from urine_lab.runs.origin import origin_folder
 from urine_lab.runs.runner import Run
 from urine_lab.study.arms import run_of
 from urine_lab.study.checks import refuse_idle_options
@@ -174,6 +175,8 @@ def _declared(config: Config, arguments: Sequence[str]) -> dict[str, str | None]
         space.pop("model.default_epochs", None)
     if getattr(config.model, "weights", None):  # they fit one backbone
         space.pop("model.backbone", None)
+    if origin_folder(config.model):  # a trained model has learnt one kind of input
+        space.pop("model.input", None)
     return space
 
 

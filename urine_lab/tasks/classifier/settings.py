@@ -114,7 +114,7 @@ class Classifier(FineTuning):
         counts = np.bincount(crops.targets[job.train], minlength=len(crops.trained_classes))
         network = self.build_network(len(counts), load=True)
         if self.warm_start:
-            self.warm_start.apply(network, [*network.modules()][-1], crops.trained_classes)
+            self.warm_start.apply(network, network[0], [*network.modules()][-1], crops.trained_classes)
         self.freeze_early_layers(network[0])
         # Adding the log prior in training leaves scores that treat all classes as equally common.
         log_prior = torch.tensor(np.log(counts.clip(1)) * self.balanced, dtype=torch.float32)

@@ -166,7 +166,7 @@ class Detector(FineTuning):
 
         network = self.build_network(self.geometry(job.data, job.train), len(job.data.trained_classes), load=True)
         if self.warm_start:
-            self.warm_start.apply(network, network.classify[-1], job.data.trained_classes)
+            self.warm_start.apply(network, network.body, network.classify[-1], job.data.trained_classes)
         self.freeze_early_layers(network.body)
         if isinstance(self.loss, str):
             loss = partial(detection_loss, kind=self.loss, matches=self.matches)
