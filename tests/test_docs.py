@@ -39,7 +39,8 @@ def shrunken(words):
     elif "model=auto" in text:
         usual = [*TINY_AUTO, "model.candidates.frozen=null", "trainer.steps=2"]
     elif "retinanet" in text:
-        usual = [*TINY_DETECTOR, "trainer.steps=2"]
+        # `calibrate` needs a detector that finds something.
+        usual = [*TINY_DETECTOR, f"trainer.steps={80 if 'study=cells' in words else 2}"]
     if re.search("dataset=(umid|urised2k|pollen23e)", text):
         limits += OWN_PHOTOS
     if "search=" in text:

@@ -74,7 +74,12 @@ def test_intervals_count_patients_and_not_specimens():
         assert repeated[name] == pytest.approx(once[name])
     fit = OLS((predicted - manual).repeat(4), np.ones(240)).fit(cov_type="cluster", cov_kwds={"groups": ids.repeat(4)})
     low, high = fit.conf_int()[0]
-    assert repeated["bias"][1:] == pytest.approx((low, high), abs=0.1 * (high - low))
+    assert np.ptp(repeated["bias"][1:]) == pytest.approx(high - low, rel=0.2)
+    differences = predicted - manual
+    drawn = np.random.default_rng(0).choice(differences, (20_000, 60))
+    pivots = (drawn.mean(axis=1) - differences.mean()) / drawn.std(axis=1)
+    bootstrap_t = differences.mean() - differences.std() * np.quantile(pivots, [0.975, 0.025])
+    assert repeated["bias"][1:] == pytest.approx(tuple(bootstrap_t), abs=0.08 * (high - low))
     for hits in (manual > 3, manual > -1, manual < -1):
         exact = proportion_confint(hits.sum(), 60, method="beta")
         assert patients.proportion(hits.repeat(4))[1:] == pytest.approx(exact)

@@ -22,7 +22,7 @@ from urine_lab.reports.agreement import FEWEST_PATIENTS, Figures, Patients, comp
 
 # Passing-Bablok holds every pair of specimens in memory.
 MOST_SPECIMENS = 5000
-# Below this, the percentile intervals are too narrow.
+# Below this, the bootstrap intervals are rough.
 ENOUGH_PATIENTS = 40
 
 
