@@ -17,7 +17,7 @@ from urine_lab.core.errors import UserError
 from urine_lab.data.depth import Depths
 from urine_lab.data.photos import Photos
 from urine_lab.data.splits import TEST, Scheme
-from urine_lab.models.detection_loss import Targets, detection_loss
+from urine_lab.models.detection_loss import DetectionLoss, Regions
 from urine_lab.models.folding import folded
 from urine_lab.models.retinanet import Outputs
 from urine_lab.tasks.detector.scanning import scan
@@ -45,7 +45,7 @@ def test_boxes_move_with_the_pixels(use, sample, corner, width):
     certain = {name: values | {"probability": 1} for name, values in SETTINGS["operations"].items()}
     augmenter, samples = Augmenter(Policy(**SETTINGS | {"use": use, "operations": certain}), 128, 0), np.array([sample])
     (image,) = next(augmenter.batches(torch.tensor(np.array(source)).permute(2, 0, 1)[None], samples * 0, samples, 1))
-    moved = move_boxes(np.array([box], float), augmenter.source_mesh(samples)[0], 128)
+    moved = move_boxes(np.array([box], float), augmenter.source_mesh(samples), 128)
     np.testing.assert_allclose(moved.clip(0, 128), blobs(image[0].numpy() > 127), atol=2)
 
 
@@ -54,7 +54,7 @@ def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
     tiles = run.task.data_module(run.job)
     checked = 0
     for images, batch in tiles.passes(np.resize(run.job.train, 64), np.arange(64)):
-        for image, targets in zip(images, batch, strict=True):
+        for image, targets in zip(images, batch.by_image(), strict=True):
             for blob in blobs(ndimage.binary_fill_holes(image[0].numpy() < 80)):
                 within = blob - np.tile(blob[:2] // tiles.side * tiles.side, 2)
                 if within.min() > 2 and within.max() < tiles.side - 2:
@@ -67,13 +67,13 @@ def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
 def test_ignored_regions_teach_nothing_and_points_teach_no_size(kind):
     anchors = torch.tensor([[left, 0.0, left + 16, 16] for left in (0, 40, 80, 120)])
     outputs = Outputs(torch.zeros(1, 4, 2, requires_grad=True), torch.full((1, 4, 4), 0.1, requires_grad=True), anchors)
-    targets = Targets(anchors[:2], torch.tensor([0, 1]), torch.tensor([False, True]), anchors[2:3] + 5, anchors[1:2])
-    detection_loss(outputs, [targets], kind, 1).backward()
+    boxes, marks = torch.cat([anchors[:2], anchors[2:3] + 5]), torch.tensor([[1, 1, 0], [0, 1, 0], [0, 0, 1], [0, 1, 0]])
+    regions = Regions(*(own[None, None, None] for own in (boxes, torch.tensor([0, 1, 0]), *marks.bool())))
+    DetectionLoss(kind, 1, 160)(outputs, regions).backward()
     assert outputs.logits.grad[0].sign().tolist() == [[-1, 1], [1, -1], [0, 0], [1, 1]]
     assert (outputs.offsets.grad[0] != 0).tolist() == [[True] * 4, [True, True, False, False], [False] * 4, [False] * 4]
 
-    nothing = Targets(anchors[:0], torch.zeros(0, dtype=int), torch.zeros(0, dtype=bool), anchors[:0], anchors[:0])
-    assert 0 < detection_loss(outputs, [nothing], kind, 1) < 10
+    assert 0 < DetectionLoss(kind, 1, 160)(outputs, Regions(*map(torch.zeros_like, regions))) < 10
 
 
 def test_scale_and_anchors_follow_the_training_boxes_alone(tmp_path, photos):

@@ -15,9 +15,12 @@ from torch.nn import functional
 from urine_lab.augment.kinds import GLOBAL_GENERATORS, Filter, Geometric, Photometric
 from urine_lab.augment.operations import RandomDistortion
 from urine_lab.augment.policy import Policy
+from urine_lab.core.devices import on_device
 
 # Drawing for many images at once spreads NumPy's cost per call.
 DRAWN_TOGETHER = 1024
+# A GPU renders this many at once, since launching a kernel costs it more than a small batch does.
+PIXELS_TOGETHER = 2**22
 
 
 def source_side(size: int) -> int:
@@ -43,14 +46,18 @@ class Augmenter:
             part = slice(start, start + stride)
             yield from render(sources, rows[part], samples[part], batch_size)
 
+    def rendered_together(self, batch_size: int) -> int:
+        """A whole number of batches. On a CPU it is one, which stays in the cache."""
+        return batch_size * (1 if self.device == "cpu" else max(1, PIXELS_TOGETHER // (batch_size * self.size**2)))
+
     def _with_torch(
         self, sources: torch.Tensor, rows: np.ndarray, samples: np.ndarray, batch_size: int
     ) -> Iterator[torch.Tensor]:
-        def on_device(values: np.ndarray) -> torch.Tensor:
-            return torch.as_tensor(values, dtype=torch.float32, device=self.device)
+        def as_floats(values: np.ndarray) -> torch.Tensor:
+            return on_device(values, self.device, torch.float32)
 
-        mesh = on_device(self.source_mesh(samples))
-        spread = on_device(_mesh_to_pixels(mesh.shape[-1], self.size))
+        mesh, together = as_floats(self.source_mesh(samples)), min(len(rows), self.rendered_together(batch_size))
+        spread = as_floats(_mesh_to_pixels(mesh.shape[-1], self.size))
         blends, filters = [], []
         for name, operation in self.policy.active().items():
             if isinstance(operation, Filter):
@@ -58,13 +65,13 @@ class Augmenter:
             elif isinstance(operation, Photometric):
                 fires, draws = self.policy.draw(name, self.seed, samples)
                 factors = np.where(fires, operation.factors(draws), 1).reshape(-1, 1, 1, 1)
-                blends.append((operation, on_device(factors), on_device(1 - factors), factors.max() > 1))
-        indices = torch.as_tensor(rows, device=sources.device)
+                blends.append((operation, as_floats(factors), as_floats(1 - factors), factors.max() > 1))
+        indices = on_device(rows, sources.device)
         # Fresh memory for each batch would cost more than filling it does.
-        floats = torch.empty((batch_size, *sources.shape[1:]), device=self.device)
+        floats = torch.empty((together, *sources.shape[1:]), device=self.device)
 
-        for start in range(0, len(rows), batch_size):
-            part = slice(start, start + batch_size)
+        for start in range(0, len(rows), together):
+            part = slice(start, start + together)
             points = spread @ (mesh[part] @ spread.T)
             grid = points[:, :2].div_(points[:, 2:]).permute(0, 2, 3, 1)
             images = floats[: len(grid)].copy_(sources.index_select(0, indices[part]))
@@ -75,9 +82,10 @@ class Augmenter:
                 if overshoots:
                     images.clamp_(0, 255)
             for own, fires, draws in filters:
-                if fired := np.flatnonzero(fires[part]).tolist():
-                    images[fired] = own.apply(images[fired], draws[part][fired]).clamp_(0, 255)
-            yield images
+                if fires[part].any():
+                    fired = on_device(np.flatnonzero(fires[part]), self.device)
+                    images[fired] = own.apply(images[fired], draws[part][fires[part]]).clamp_(0, 255)
+            yield from images.split(batch_size)
 
     def source_mesh(self, samples: np.ndarray) -> np.ndarray:
         """All geometry, as the source positions of a coarse mesh over the result.

@@ -9,25 +9,28 @@ _OUTLINE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _REFINEMENTS = 4
 
 
-def move_boxes(boxes: np.ndarray, mesh: np.ndarray, side: int) -> np.ndarray:
-    """Where boxes in a square source lie in its augmented image of the same side, perhaps outside it.
+def move_boxes(boxes: np.ndarray, meshes: np.ndarray, side: int) -> np.ndarray:
+    """Where boxes in square sources lie in the augmented images of the same side, perhaps outside them.
 
-    `mesh` is that image's part of `Augmenter.source_mesh`. It leads from the result to the source, so it is inverted.
+    Each box has its image's part of `Augmenter.source_mesh`. That leads from result to source, so it is inverted.
     """
     low, high = (corner[:, :, None] * (2 / side) - 1 for corner in (boxes[:, :2], boxes[:, 2:]))
-    outlines = ((low + high) / 2 + (high - low) / 2 * _OUTLINE).transpose(1, 0, 2).reshape(2, -1)
+    outlines = (low + high) / 2 + (high - low) / 2 * _OUTLINE
 
     # The mesh's corners give the homography, since distortion moves only inner nodes.
-    across, down = (mesh[:, 0, -1] - mesh[:, 0, 0]) / 2, (mesh[:, -1, 0] - mesh[:, 0, 0]) / 2
-    inverse = np.linalg.inv(np.column_stack([across, down, mesh[:, 0, 0] + across + down]))
-    points = inverse @ np.vstack([outlines, np.ones(outlines.shape[1])])
-    points = undistorted = points[:2] / points[2].clip(1e-6)
+    origin = meshes[..., 0, 0]
+    across, down = (meshes[..., 0, -1] - origin) / 2, (meshes[..., -1, 0] - origin) / 2
+    inverse = np.linalg.inv(np.stack([across, down, origin + across + down], axis=-1))
+    points = inverse[..., :2] @ outlines + inverse[..., 2:]
+    points = undistorted = points[:, :2] / points[:, 2:].clip(1e-6)
 
-    if (nodes := mesh.shape[-1]) > 2:
-        shifts = np.tensordot(inverse, mesh, 1)[:2] - np.meshgrid(*[np.linspace(-1, 1, nodes)] * 2)
+    if (nodes := meshes.shape[-1]) > 2:
+        regular = np.array(np.meshgrid(*[np.linspace(-1, 1, nodes)] * 2))
+        shifts = np.einsum("bij,bjyx->ibyx", inverse[:, :2], meshes) - regular[:, None]
+        box = np.indices(points[:, 0].shape)[0]
         for _ in range(_REFINEMENTS):
-            places = (points[::-1] + 1) / 2 * (nodes - 1)
-            points = undistorted - [ndimage.map_coordinates(shift, places, order=1) for shift in shifts]
+            x, y = ((points + 1) / 2 * (nodes - 1)).transpose(1, 0, 2)
+            points = undistorted - np.stack([ndimage.map_coordinates(own, [box, y, x], order=1) for own in shifts], 1)
 
-    moved = (points.reshape(2, -1, len(_ANGLES)) + 1) * (side / 2)
-    return np.vstack([moved.min(axis=2), moved.max(axis=2)]).T
+    moved = (points + 1) * (side / 2)
+    return np.hstack([moved.min(axis=2), moved.max(axis=2)])

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from scipy import ndimage
 
 from urine_lab.augment.kinds import FactorRange, Filter, ForAugmentor, Geometric, Photometric
+from urine_lab.core.devices import on_device
 from urine_lab.core.parts import Part
 from urine_lab.core.settings import Settings
 
@@ -215,7 +216,7 @@ class ColorCast(Filter):
         return 3
 
     def apply(self, images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
-        return images * images.new_tensor(1 + (2 * draws - 1) * self.magnitude)[:, :, None, None]
+        return images * on_device(1 + (2 * draws - 1) * self.magnitude, images.device, images.dtype)[:, :, None, None]
 
 
 class Defocus(Filter):
@@ -224,7 +225,7 @@ class Defocus(Filter):
     max_sigma: float = Field(gt=0, le=16)  # in pixels of the network's input
 
     def apply(self, images: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
-        sigmas = images.new_tensor((1 - draws) * self.max_sigma)[:, :, None, None]
+        sigmas = on_device((1 - draws) * self.max_sigma, images.device, images.dtype)[:, :, None, None]
         places = torch.arange(images.shape[-1], device=images.device)
         exponents = -0.5 * ((places[:, None] - places) / sigmas).square()
         # Far tails would be denormal numbers, which a CPU multiplies very slowly.

@@ -100,10 +100,16 @@ class Photos(Samples):
         return objects
 
     def pixels(self, scale: float, cache: Path) -> list[np.ndarray]:
-        """Every photo at this scale, as uint8 (height, width, 3), from a file that workers share."""
+        """Every photo at this scale, as uint8 (height, width, 3)."""
+        flat, sizes = self.joined_pixels(scale, cache)
+        parts = np.split(flat, np.cumsum(sizes.prod(axis=1))[:-1])
+        return [part.reshape(*size[::-1], 3) for part, size in zip(parts, sizes, strict=True)]
+
+    def joined_pixels(self, scale: float, cache: Path) -> tuple[np.ndarray, np.ndarray]:
+        """The same one after another as (pixels, 3), from a file that workers share; and their widths and heights."""
         originals = self.rows[["width", "height"]].to_numpy()
         sizes = [scaled_size(size, scale * zoom) for size, zoom in zip(originals, self.zooms, strict=True)]
-        ends = np.cumsum([3 * width * height for width, height in sizes])
+        total = sum(3 * width * height for width, height in sizes)
 
         def read(name: str, size: tuple[int, int]) -> np.ndarray:
             return resized(self.picture(name), size)
@@ -113,8 +119,7 @@ class Photos(Samples):
             return threads(map(joblib.delayed(read), self.rows["image"], sizes))
 
         name = digest(code_of(__name__), self.rows["pixels_key"].tolist(), sizes)
-        flat = cached_bytes(cache / "photos" / f"{name}.npy", (int(ends[-1]),), parts)
-        return [part.reshape(*size[::-1], 3) for part, size in zip(np.split(flat, ends[:-1]), sizes, strict=True)]
+        return cached_bytes(cache / "photos" / f"{name}.npy", (total,), parts).reshape(-1, 3), np.array(sizes)
 
 
 def scaled_size(size: tuple[int, int] | np.ndarray, factor: float) -> tuple[int, int]:

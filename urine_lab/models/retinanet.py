@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.ops import FeaturePyramidNetwork, box_iou, nms
 
 from urine_lab.models.anchors import FIRST_STRIDE
+from urine_lab.models.box_coding import decode
 from urine_lab.models.folding import folded
 
-CODER = BoxCoder((1.0, 1.0, 1.0, 1.0))
 PRIOR = 0.01
 MIN_SCORE = 0.03
 # In one window of a photo. They bound the time that a barely trained network takes, and leave room for crowds.
@@ -89,7 +88,7 @@ class PostProcessor(nn.Module):
         scores, labels = logits[0].sigmoid().max(dim=1)
         likely = (scores > MIN_SCORE).nonzero()[:, 0]
         likely = likely[scores[likely].argsort(descending=True)[:MAX_CANDIDATES]]
-        boxes, scores = CODER.decode_single(offsets[0][likely], anchors[likely]), scores[likely]
+        boxes, scores = decode(offsets[0][likely], anchors[likely]), scores[likely]
         # Across classes, so that a doubtful particle is not counted twice.
         kept = nms(boxes, scores, self.max_overlap)[:MAX_BOXES]
         votes = (box_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2

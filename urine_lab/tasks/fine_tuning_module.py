@@ -23,7 +23,11 @@ class FineTuningModule(LightningModule):
     def backbone(self) -> nn.Module:
         """The part of `network` that is trained at the lower rate."""
 
-    def log_loss(self, loss: torch.Tensor) -> torch.Tensor:
+    @abstractmethod
+    def loss_of(self, batch: Any) -> torch.Tensor: ...
+
+    def training_step(self, batch: Any, index: int) -> torch.Tensor:
+        loss = self.loss_of(batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=1)
         if self.logger:
             self.log("step_loss", loss, batch_size=1)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from urine_lab.augment.backends import Augmenter, shrink, source_side
+from urine_lab.core.devices import on_device, resident
 from urine_lab.data.crops import Crops
 from urine_lab.tasks.base import Job
 from urine_lab.tasks.step_data import Loader, StepDataModule
@@ -17,16 +18,14 @@ class CropDataModule(StepDataModule):
     def __init__(self, job: Job[Crops], test: np.ndarray | None, device: str, size: int) -> None:
         super().__init__(job, test, device, len(job.train))
         self.size = size
-        self.sources = torch.from_numpy(job.data.pixels(source_side(size), job.cache))
-        if device != "cpu" and self.sources.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
-            self.sources = self.sources.to(device)
+        self.sources = resident(job.data.pixels(source_side(size), job.cache), device)
         self.targets = torch.tensor(job.data.targets, device=device)
         self.augmenter = Augmenter(job.policy, size, job.split_seed, device)
 
     def passes(self, rows: np.ndarray, samples: np.ndarray) -> Iterator[Batch]:
         size, passes = self.budget.batch_size, self.budget.passes_per_step
         images = self.augmenter.batches(self.sources, rows, samples, size)
-        for batch, targets in zip(images, self.targets[torch.from_numpy(rows)].split(size), strict=True):
+        for batch, targets in zip(images, self.targets[on_device(rows, self.device)].split(size), strict=True):
             yield from zip(batch.tensor_split(passes), targets.tensor_split(passes), strict=True)
 
     def plain(self, rows: np.ndarray) -> Loader:

@@ -47,14 +47,14 @@ class ClassifierModule(FineTuningModule):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self.network(images)
 
-    def training_step(self, batch: Batch, index: int) -> torch.Tensor:
+    def loss_of(self, batch: Batch) -> torch.Tensor:
         images, targets = batch
         scores = self(images) + self.log_prior
         loss = self.loss(scores, targets)
         if self.mixed_with:
             (others, share), self.mixed_with = self.mixed_with, None
             loss = (1 - share) * loss + share * self.loss(scores, others)
-        return self.log_loss(loss)
+        return loss
 
     def validation_step(self, batch: Batch, index: int) -> None:
         if index == 0:

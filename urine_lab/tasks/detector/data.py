@@ -12,12 +12,13 @@ import torch
 from urine_lab.augment.backends import Augmenter
 from urine_lab.augment.boxes import move_boxes
 from urine_lab.augment.draws import uniform
+from urine_lab.core.devices import on_device, resident
 from urine_lab.data.photos import POINT_REACH, Photos
 from urine_lab.data.table import CORNERS
 from urine_lab.models.anchors import Geometry
-from urine_lab.models.detection_loss import Targets
+from urine_lab.models.detection_loss import Regions
 from urine_lab.tasks.base import Job
-from urine_lab.tasks.detector.scanning import background_of, levelled, padded
+from urine_lab.tasks.detector.scanning import LEVEL, background_of
 from urine_lab.tasks.step_data import Loader, StepDataModule
 
 # A particle of which a tile shows less is neither an object nor background.
@@ -48,7 +49,8 @@ class TileDataModule(StepDataModule):
         self.tiles_per_photo, self.background_share = tiles_per_photo, background_share
         self.level_background = level_background
         self.pixels = photos.pixels(geometry.scale, job.cache)
-        self.sizes = np.array([photo.shape[1::-1] for photo in self.pixels])
+        joined, self.sizes = photos.joined_pixels(geometry.scale, job.cache)
+        self._joined, self._starts = resident(joined, device), np.cumsum([0, *self.sizes.prod(axis=1)])
         self.backgrounds = {photo: background_of(self.pixels[photo]) for photo in job.train}
         self.augmenter = Augmenter(job.policy, self.side, job.split_seed, device)
 
@@ -58,7 +60,9 @@ class TileDataModule(StepDataModule):
         self.photo_of, self.roles = regions["photo"].to_numpy(), regions["role"].to_numpy(str)
         self.boxes = regions[CORNERS].to_numpy() * np.tile(factors[self.photo_of], 2)
         self.labels = np.searchsorted(photos.trained_classes, regions["trained"].to_numpy(str))
-        self.members = regions.groupby("photo").indices
+        places = regions.groupby("photo").cumcount().to_numpy()
+        self.members = np.full((len(self.sizes), places.max() + 1), -1)  # each photo's regions, and then -1
+        self.members[self.photo_of, places] = np.arange(len(regions))
 
         # Rare classes are shown more often than they occur, though less often than common ones.
         usable = self.roles != "ignore"
@@ -66,15 +70,21 @@ class TileDataModule(StepDataModule):
         weights[usable] = np.bincount(self.labels[usable])[self.labels[usable]] ** -0.5
         self.cumulative_weights = np.cumsum(weights)
 
-    def passes(self, rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[torch.Tensor, list[Targets]]]:
+    def passes(self, rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[torch.Tensor, Regions]]:
         photos, origins = self._places(rows, samples)
         meshes, size = self.augmenter.source_mesh(samples), self.budget.batch_size
-        for batch in np.arange(len(rows)).reshape(-1, size):
-            sources = torch.from_numpy(np.stack([self._cut(photos[at], *origins[at]) for at in batch]))
-            images = next(self.augmenter.batches(sources.permute(0, 3, 1, 2), np.arange(size), samples[batch], size))
-            for part in np.array_split(np.arange(size), self.budget.passes_per_step):
-                targets = [self._targets(photos[at], origins[at], meshes[at]) for at in batch[part]]
-                yield _stitched(images[part], targets) if self.tiles_per_photo else (images[part], targets)
+        parts = [len(part) for part in np.array_split(np.arange(size), self.budget.passes_per_step)]
+        grids = [_grid(count) if self.tiles_per_photo else (1, 1) for count in parts]
+        corners = self.side * np.concatenate(list(map(_corners, parts, grids)))
+        together = self.augmenter.rendered_together(size)
+        for start in range(0, len(rows), together):
+            some = slice(start, start + together)
+            tiles = self._cut(photos[some], origins[some])
+            regions = self._regions(photos[some], origins[some], meshes[some], np.resize(corners, (len(tiles), 2)))
+            in_passes = zip(*(column.split(parts * (len(tiles) // size)) for column in regions), strict=True)
+            for images in self.augmenter.batches(tiles, np.arange(len(tiles)), samples[some], size):
+                for part, grid in zip(images.split(parts), grids, strict=True):
+                    yield _stitched(part, *grid), Regions(*(own.unflatten(0, (-1, *grid)) for own in next(in_passes)))
 
     def plain(self, rows: np.ndarray) -> Loader:
         return Loader(lambda: (self._whole(photo) for photo in rows), len(rows))
@@ -110,40 +120,58 @@ class TileDataModule(StepDataModule):
         origins = np.where(anywhere[:, None], shifts * self.sizes[photos] - self.side / 2, around)
         return photos, origins.clip(0, (self.sizes[photos] - self.side).clip(0)).round().astype(int)
 
-    def _cut(self, photo: int, left: int, top: int) -> np.ndarray:
-        pixels = self.pixels[photo][top : top + self.side, left : left + self.side]
-        if self.level_background:
-            pixels = levelled(pixels, self.backgrounds[photo])
-        return padded(pixels, self.side, self.side)
+    def _cut(self, photos: np.ndarray, origins: np.ndarray) -> torch.Tensor:
+        """As uint8 (tiles, 3, side, side). Past a photo's edge, its last pixels repeat."""
+        widths, heights = self.sizes[photos].T[..., None]
+        x, y = origins.T[..., None] + np.arange(self.side)
+        lines, columns = (
+            on_device(own, self._joined.device)
+            for own in (self._starts[photos, None] + y.clip(max=heights - 1) * widths, x.clip(max=widths - 1))
+        )
+        places = lines[:, :, None] + columns[:, None]
+        tiles = self._joined.index_select(0, places.flatten()).to(self.device).unflatten(0, places.shape)
+        tiles = tiles.permute(0, 3, 1, 2).contiguous()
+        if not self.level_background:
+            return tiles
+        shifts = on_device(LEVEL - np.array([self.backgrounds[photo] for photo in photos]), self.device, torch.int16)
+        return tiles.short().add_(shifts[:, :, None, None]).clamp_(0, 255).byte()
 
-    def _targets(self, photo: int, origin: np.ndarray, mesh: np.ndarray) -> Targets:
-        members = self.members.get(photo, np.empty(0, int))
-        boxes = self.boxes[members] - np.tile(origin, 2)
-        near = ((boxes[:, 2:] > 0) & (boxes[:, :2] < self.side)).all(axis=1)
-        members, regions = members[near], move_boxes(boxes[near], mesh, self.side)
+    def _regions(self, photos: np.ndarray, origins: np.ndarray, meshes: np.ndarray, corners: np.ndarray) -> Regions:
+        """By (tile, place). `corners` says where each tile will lie in its stitched picture."""
+        members = self.members[photos]
+        boxes = self.boxes[members] - np.tile(origins, 2)[:, None]
+        near = (members >= 0) & ((boxes[..., 2:] > 0) & (boxes[..., :2] < self.side)).all(axis=-1)
+        tiles, places = near.nonzero()[0], near.cumsum(axis=1)[near] - 1
+        members, moved = members[near], move_boxes(boxes[near], meshes[tiles], self.side)
 
-        roles = self.roles[members]
-        centres, reach = (regions[:, :2] + regions[:, 2:]) / 2, (regions[:, 2:] - regions[:, :2]) / 2
-        reach[roles == "point"] /= POINT_REACH
+        points, ignored = (self.roles[members] == role for role in ("point", "ignore"))
+        centres, reach = (moved[:, :2] + moved[:, 2:]) / 2, (moved[:, 2:] - moved[:, :2]) / 2
+        reach[points] /= POINT_REACH
         boxes = np.hstack([centres - reach, centres + reach]).clip(0, self.side)
         shown = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1) > LEAST_VISIBLE * (2 * reach).prod(axis=1)
-        taught = shown & (roles != "ignore")
-        return Targets(
-            boxes=torch.tensor(boxes[taught], dtype=torch.float32),
-            labels=torch.from_numpy(self.labels[members[taught]]),
-            points=torch.from_numpy(roles[taught] == "point"),
-            ignored=torch.tensor(boxes[roles == "ignore"], dtype=torch.float32),
-            doubtful=torch.tensor(boxes[~taught | (roles == "point")], dtype=torch.float32),
-        )
+        taught = shown & ~ignored
+        # A power of two, because each shape of a batch needs a CUDA graph of its own.
+        room = 1 << int(places.max(initial=1)).bit_length()
+
+        def by_place(values: np.ndarray) -> torch.Tensor:
+            table = np.zeros((len(photos), room, *values.shape[1:]), values.dtype)
+            table[tiles, places] = values
+            return on_device(table, self.device)
+
+        boxes = (boxes + np.tile(corners[tiles], 2)).astype(np.float32)
+        return Regions(*map(by_place, (boxes, self.labels[members], taught, points, ignored, ~taught | points)))
 
 
-def _stitched(tiles: torch.Tensor, targets: list[Targets]) -> tuple[torch.Tensor, list[Targets]]:
-    """The tiles as one picture. A network that always sees a tile's edge is far too sure in the middle of a photo."""
-    count, channels, side, _ = tiles.shape
-    rows = max(divisor for divisor in range(1, math.isqrt(count) + 1) if count % divisor == 0)
-    picture = tiles.reshape(rows, -1, channels, side, side).permute(2, 0, 3, 1, 4).reshape(1, channels, rows * side, -1)
-    moved = []
-    for place, own in enumerate(targets):
-        shift = side * torch.tensor(divmod(place, count // rows)[::-1] * 2)
-        moved.append(own._replace(boxes=own.boxes + shift, ignored=own.ignored + shift, doubtful=own.doubtful + shift))
-    return picture, [Targets(*map(torch.cat, zip(*moved, strict=True)))]
+def _grid(tiles: int) -> tuple[int, int]:
+    rows = max(divisor for divisor in range(1, math.isqrt(tiles) + 1) if tiles % divisor == 0)
+    return rows, tiles // rows
+
+
+def _corners(tiles: int, grid: tuple[int, int]) -> np.ndarray:
+    """The column and the row of each tile."""
+    return np.resize(np.indices(grid).reshape(2, -1)[::-1].T, (tiles, 2))
+
+
+def _stitched(tiles: torch.Tensor, rows: int, columns: int) -> torch.Tensor:
+    """The tiles as pictures. A network that always sees a tile's edge is far too sure in the middle of a photo."""
+    return tiles.unflatten(0, (-1, rows, columns)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)

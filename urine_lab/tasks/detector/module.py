@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import nn
 from urine_lab.metrics.average_precision import AveragePrecision
 from urine_lab.metrics.detection import Detections
 from urine_lab.models.anchors import GEOMETRY_FILE
-from urine_lab.models.detection_loss import Targets
+from urine_lab.models.detection_loss import DetectionLoss, Regions
 from urine_lab.models.retinanet import Outputs, RetinaNet, finder
 from urine_lab.models.weights import save_weights
 from urine_lab.tasks.base import Curves
@@ -29,7 +29,7 @@ class DetectorModule(FineTuningModule):
     def __init__(
         self,
         network: RetinaNet,
-        loss: Callable[[Outputs, list[Targets]], torch.Tensor],
+        loss: Callable[[Outputs, Any], torch.Tensor],
         scored_as: Mapping[str, str],
         optimisation: Optimisation,
         *,
@@ -49,11 +49,11 @@ class DetectorModule(FineTuningModule):
     def forward(self, images: torch.Tensor) -> Outputs:
         return self.network(images)
 
-    def training_step(self, batch: tuple[torch.Tensor, list[Targets]], index: int) -> torch.Tensor:
-        images, targets = batch
+    def loss_of(self, batch: tuple[torch.Tensor, Regions]) -> torch.Tensor:
+        images, regions = batch
         outputs = self(images)
         with torch.autocast(self.device.type, enabled=False):
-            return self.log_loss(self.loss(outputs, targets))
+            return self.loss(outputs, regions if isinstance(self.loss, DetectionLoss) else regions.by_image())
 
     def validation_step(self, photo: WholePhoto, index: int) -> None:
         found = self.predict_step(photo, index)

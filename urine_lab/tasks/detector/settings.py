@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -161,17 +160,16 @@ class Detector(FineTuning):
         job.data.pixels(self.geometry(job.data, job.train).scale, job.cache)
 
     def module(self, job: Job[Photos]) -> "DetectorModule":
-        from urine_lab.models.detection_loss import detection_loss
+        from urine_lab.models.detection_loss import DetectionLoss
         from urine_lab.tasks.detector.module import DetectorModule
 
-        network = self.build_network(self.geometry(job.data, job.train), len(job.data.trained_classes), load=True)
+        geometry = self.geometry(job.data, job.train)
+        network = self.build_network(geometry, len(job.data.trained_classes), load=True)
         if self.warm_start:
             self.warm_start.apply(network, network.body, network.classify[-1], job.data.trained_classes)
         self.freeze_early_layers(network.body)
-        if isinstance(self.loss, str):
-            loss = partial(detection_loss, kind=self.loss, matches=self.matches)
-        else:
-            loss = build_callable(self.loss)
+        ours = isinstance(self.loss, str) and DetectionLoss(self.loss, self.matches, geometry.tile)
+        loss = ours or build_callable(self.loss)
         options: dict[str, Any] = self.model_dump(include={"max_overlap", "level_background"})
         return DetectorModule(network, loss, job.data.scored_as, self, **options)
 
