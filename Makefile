@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .DELETE_ON_ERROR:
-.PHONY: study test install ui lint bench
+.PHONY: study test install ui lint bench gpu-check
 
 study: install
 	$(BIN)/python run.py -m aug=exclude_one
@@ -38,6 +38,10 @@ bench: install $(YOLO_PYTHON)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	for name in $(RESUMED); do $(BIN)/python -m experiments.$$name $(WORK) || exit; done
 	for name in $(AFRESH); do $(BIN)/python -m experiments.$$name || exit; done
+
+gpu-check: install $(YOLO_PYTHON)
+	$(BIN)/python -m pytest --numprocesses 4 tests/test_gpu.py
+	$(BIN)/python -m experiments.gpu_speed
 
 # The peer detector is AGPL, so it has an environment of its own.
 $(CURDIR)/build/yolo/bin/python:

@@ -2,7 +2,7 @@
 
 python experiments/study_peer.py -m +folder=FOLDER +epochs=10 +aug=all,none +split=0,1,2
 
-FOLDER is written by experiments.study_speed.
+FOLDER is written by experiments.study_speed. With +steps=N for +epochs, it has our network and batch.
 """
 
 import os
@@ -18,11 +18,14 @@ import torch
 from omegaconf import DictConfig
 from PIL import Image
 from pytorch_lightning.loggers import MLFlowLogger
+from torch import nn
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-SIZE, BATCH = 64, 32
+SIZE, BATCH, OUR_BATCH = 64, 32, 16
+SCORED_TOGETHER = 256 if torch.cuda.is_available() else BATCH
+LOADERS = min(8, max(1, len(os.sched_getaffinity(0)) - 1))
 
 
 def all_operations() -> Augmentor.Pipeline:
@@ -58,10 +61,18 @@ class Crops(Dataset):
         return self.to_tensor(self.operations(self.images[index]).convert("RGB")), self.labels[index]
 
 
+def like_ours(classes: int) -> nn.Module:
+    """MobileNetV2 up to stride 16, frozen up to stride 4."""
+    whole: Any = timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True)
+    early = nn.Sequential(whole.conv_stem, whole.bn1, *whole.blocks[:2]).requires_grad_(False)
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.BatchNorm1d(96), nn.Linear(96, classes)
+    return nn.Sequential(early, *whole.blocks[2:5], *head)
+
+
 class Classifier(pl.LightningModule):
-    def __init__(self, classes: int) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=classes)
+        self.network = network
 
     def training_step(self, batch: Any) -> torch.Tensor:
         loss = functional.cross_entropy(self.network(batch[0]), batch[1], label_smoothing=0.1)
@@ -92,11 +103,17 @@ def main(config: DictConfig) -> None:
     logger = MLFlowLogger("peer", tracking_uri=f"sqlite:///{folder}/mlflow.db", artifact_location=str(folder))
     logger.log_hyperparams({str(key): value for key, value in config.items()})
     quiet: dict[str, Any] = {"enable_progress_bar": False, "enable_model_summary": False}
-    trainer = pl.Trainer(devices=1, max_epochs=config.epochs, logger=logger, enable_checkpointing=False, **quiet)
-    model = Classifier(rows["label"].nunique())
-    batches = DataLoader(train, BATCH, shuffle=True, drop_last=True, num_workers=1, persistent_workers=True)
-    trainer.fit(model, batches, DataLoader(val, BATCH))
-    (scores,) = trainer.test(model, DataLoader(test, BATCH), verbose=False)
+    classes, options = rows["label"].nunique(), {"devices": 1, "enable_checkpointing": False, **quiet}
+    if steps := config.get("steps"):
+        model, batch = Classifier(like_ours(classes)), OUR_BATCH
+        options |= {"max_steps": steps, "val_check_interval": steps // 5, "check_val_every_n_epoch": None}
+    else:
+        model, batch = Classifier(timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=classes)), BATCH
+        options |= {"max_epochs": config.epochs}
+    trainer = pl.Trainer(logger=logger, precision="bf16-mixed" if torch.cuda.is_available() else 32, **options)
+    batches = DataLoader(train, batch, shuffle=True, drop_last=True, num_workers=LOADERS, persistent_workers=True)
+    trainer.fit(model, batches, DataLoader(val, SCORED_TOGETHER))
+    (scores,) = trainer.test(model, DataLoader(test, SCORED_TOGETHER), verbose=False)
     with (folder / "scores.csv").open("a") as file:
         print(config.aug, scores["test_accuracy"], sep=",", file=file)
 

@@ -30,8 +30,8 @@ STUDY = ["aug=all,none", "split.index=0,1,2", "dataset.metric=accuracy", "model.
 WARMING_STEPS, TIMED_STEPS = 10, 250
 
 
-def peer(plan: Plan, folder: Path, epochs: int) -> dict[str, object]:
-    """Cutting the crops into files is not timed."""
+def peer_command(plan: Plan, folder: Path) -> list[str]:
+    """Cuts the crops into files for it, which is not timed."""
     if not (folder / "crops.csv").exists():
         crops, names = plan.data[0].samples, np.array([*PARTITIONS, "unused"])
         folder.mkdir(parents=True, exist_ok=True)
@@ -43,8 +43,12 @@ def peer(plan: Plan, folder: Path, epochs: int) -> dict[str, object]:
         splits = {f"split_{index}": names[parts] for index, parts in enumerate(plan.data[0].assignments)}
         pd.DataFrame(listed | splits).to_csv(folder / "crops.csv")
     command = [sys.executable, str(Path(__file__).with_name("study_peer.py")), "-m", f"hydra.sweep.dir={folder}/hydra"]
-    options = [f"+folder={folder}", f"+epochs={epochs}", "+aug=all,none", "+split=0,1,2"]
-    seconds = measure_once([*command, *options], folder / "seconds.json")
+    return [*command, f"+folder={folder}"]
+
+
+def peer(plan: Plan, folder: Path, epochs: int) -> dict[str, object]:
+    options = [f"+epochs={epochs}", "+aug=all,none", "+split=0,1,2"]
+    seconds = measure_once([*peer_command(plan, folder), *options], folder / "seconds.json")
     scores = pd.read_csv(folder / "scores.csv", names=["aug", "accuracy"]).tail(6).groupby("aug")["accuracy"].mean()
     return {"stack": f"peer, {epochs} epochs", "seconds": seconds, **scores}
 

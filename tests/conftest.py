@@ -12,6 +12,7 @@ torch.set_num_threads(1)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # As the command sets it. In this process, the first command would take the setting away with it.
 os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "1"
+collect_ignore = [] if torch.cuda.is_available() else ["test_gpu.py"]
 
 
 @pytest.fixture(scope="session")

@@ -67,7 +67,10 @@ def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
 def test_ignored_regions_teach_nothing_and_points_teach_no_size(kind):
     anchors = torch.tensor([[left, 0.0, left + 16, 16] for left in (0, 40, 80, 120)])
     outputs = Outputs(torch.zeros(1, 4, 2, requires_grad=True), torch.full((1, 4, 4), 0.1, requires_grad=True), anchors)
-    boxes, marks = torch.cat([anchors[:2], anchors[2:3] + 5]), torch.tensor([[1, 1, 0], [0, 1, 0], [0, 0, 1], [0, 1, 0]])
+    boxes, marks = (
+        torch.cat([anchors[:2], anchors[2:3] + 5]),
+        torch.tensor([[1, 1, 0], [0, 1, 0], [0, 0, 1], [0, 1, 0]]),
+    )
     regions = Regions(*(own[None, None, None] for own in (boxes, torch.tensor([0, 1, 0]), *marks.bool())))
     DetectionLoss(kind, 1, 160)(outputs, regions).backward()
     assert outputs.logits.grad[0].sign().tolist() == [[-1, 1], [1, -1], [0, 0], [1, 1]]

@@ -113,15 +113,6 @@ def test_times_are_read_as_people_write_them(text):
     assert variants(f"trainer.max_time={text}")[0].config.trainer.max_time == 5400
 
 
-def test_each_gpu_gets_its_share_of_the_workers_and_cores(monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 16)
-    for workers, devices in (("null", [0, 1]), (4, [0, 1, 0, 1])):
-        slots = variants(f"trainer.workers={workers}")[0].config.trainer.slots(120, use_gpus=True)
-        assert [(slot.device, slot.threads) for slot in slots] == [(f"cuda:{n}", 16 // len(devices)) for n in devices]
-
-
 def test_a_class_with_one_group_is_named_in_the_plan(tmp_path):
     root = draw_class_folders(tmp_path / "data")
     save(noise(0), root / "rare/only/0.png")

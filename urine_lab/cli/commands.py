@@ -124,7 +124,7 @@ def export(options: Namespace) -> None:
 def _model(options: Namespace) -> Any:
     from urine_lab.inference.model import Model
 
-    return Model(options.model, options.classifier, options.relabel, trust_code=options.trust_code)
+    return Model(options.model, options.classifier, options.relabel, **_picked(options, "trust_code", "accelerator"))
 
 
 def _say_report(options: Namespace) -> None:

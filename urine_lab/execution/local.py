@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -16,15 +18,35 @@ from urine_lab.tasks.training import Slot
 REPORT_SECONDS = 0.5
 
 
+class _Process:
+    """It has a line for each run that it can have under way."""
+
+    def __init__(self, device: str, seats: int) -> None:
+        self.lines, theirs = zip(*(context.Pipe() for _ in range(seats)), strict=True)
+        self.free, self.device = list(self.lines), device
+        self.process = context.Process(target=_serve, args=(theirs, device))
+        self.process.start()
+        self.ended = False
+        for line in theirs:
+            line.close()
+
+    def give_back(self, line: Connection) -> None:
+        self.free.append(line)
+        if len(self.free) == len(self.lines):
+            self.ended = True
+            self.process.kill()
+            if self.device == "cpu":  # a GPU takes long to let go of a process
+                self.process.join()
+            for own in self.lines:
+                own.close()
+
+
 class LocalWorker:
     started = True
 
-    def __init__(self, slot: Slot) -> None:
-        self._line, theirs = context.Pipe()
+    def __init__(self, host: _Process) -> None:
+        self._host, self._line = host, host.free.pop(0)
         self.connections: list[Connection] = [self._line]
-        self._process = context.Process(target=_serve, args=(theirs, slot.device))
-        self._process.start()
-        theirs.close()
 
     def send(self, message: object) -> None:
         with suppress(ConnectionError):  # `receive` will tell
@@ -34,22 +56,36 @@ class LocalWorker:
         try:
             return self._line.recv() if self._line.poll() else None
         except (EOFError, OSError) as error:
-            self._process.join()
-            code = self._process.exitcode
+            self._host.ended = True
+            self._host.process.join()
+            code = self._host.process.exitcode
             raise WorkerLostError(f"A worker died (exit code {code}); if memory ran out, {MEMORY_ADVICE}.") from error
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._line.close()
+        self._host.give_back(self._line)
 
 
-def _serve(connection: Connection, device: str) -> None:
-    from urine_lab.execution.worker_loop import serve  # with Lightning, which the study's own process does without
+class LocalWorkers:
+    def __init__(self, slots: list[Slot]) -> None:
+        self._seats = Counter(slot.process for slot in slots)
+        self._processes: dict[int, _Process] = {}
+
+    def start(self, slot: Slot) -> LocalWorker:
+        if slot.process not in self._processes or self._processes[slot.process].ended:
+            self._processes[slot.process] = _Process(slot.device, self._seats[slot.process])
+        return LocalWorker(self._processes[slot.process])
+
+
+def _serve(lines: Sequence[Connection], device: str) -> None:
+    # With Lightning, which the study's own process does without
+    from urine_lab.execution.worker_loop import serve, serve_in_turns
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study's own process handles Ctrl-C
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    serve(connection, device, REPORT_SECONDS)
+    if len(lines) == 1:
+        serve(lines[0], device, REPORT_SECONDS)
+    else:
+        serve_in_turns(lines, device, REPORT_SECONDS)
 
 
 def _exit_with_parent() -> None:

@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import submitit
-import torch
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 
+from urine_lab.core.devices import devices_for
 from urine_lab.core.errors import UserError
 from urine_lab.core.storage import write_text
 from urine_lab.core.terminal import say
@@ -143,7 +143,7 @@ def work_as_job(folder: Path, accelerator: str, import_paths: list[str]) -> None
         signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_exit_when_orphaned, args=(folder,), daemon=True).start()
     mailbox = Mailbox(folder / "to_job", folder / "to_study")
-    serve(mailbox, "cuda:0" if accelerator != "cpu" and torch.cuda.is_available() else "cpu", POLL_SECONDS)
+    serve(mailbox, devices_for("cpu" if accelerator == "cpu" else "auto")[0], POLL_SECONDS)
 
 
 def _exit_when_orphaned(folder: Path) -> None:

@@ -2,18 +2,24 @@
 
 import gc
 import math
+import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from urine_lab.core.turns import in_turns, pass_turn
 from urine_lab.execution.messages import Learnt
 from urine_lab.runs.records import Record
 from urine_lab.runs.runner import execute
 from urine_lab.tasks.study_callbacks import Progress
+from urine_lab.tasks.trainer import quietly
 
 
 class Channel(Protocol):
@@ -46,7 +52,46 @@ def serve(channel: Channel, device: str, report_seconds: float) -> None:
         except OSError as error:
             outcome = error
         _or_exit(channel.send, outcome)
+        if device != "cpu" and isinstance(outcome, Record) and outcome.error:
+            _exit_if_broken(device)
         gc.collect()  # a trainer and its module refer to each other, and would keep their tensors
+
+
+class _LineOfASeat:
+    """While it has no work, the others have the turn."""
+
+    def __init__(self, line: Connection) -> None:
+        self._line, self.send, self.idle = line, line.send, False
+
+    def recv(self) -> Any:
+        self.idle = True
+        while not self._line.poll():
+            pass_turn()
+        self.idle = False
+        return self._line.recv()
+
+
+def serve_in_turns(lines: Sequence[Connection], device: str, report_seconds: float) -> None:
+    """A run for each line at a time."""
+    seats: list[Any] = [_LineOfASeat(line) for line in lines]
+
+    def rest_if_idle() -> None:
+        if all(seat.idle for seat in seats):
+            wait(lines)
+
+    works = [partial(serve, seat, device, report_seconds) for seat in seats]
+    # Runs do not end in the reverse order of their starts, so each must find the settings that it will put back.
+    # Outside the main thread, Lightning leaves the signal handlers alone.
+    with quietly(), ThreadPoolExecutor(1) as thread:
+        thread.submit(in_turns, works, device, rest_if_idle).result()
+
+
+def _exit_if_broken(device: str) -> None:
+    """Some errors leave a process's CUDA broken for good. Its other runs are then taken up by a new one."""
+    try:
+        torch.cuda.synchronize(device)
+    except RuntimeError:
+        os._exit(1)
 
 
 def _or_exit(call: Callable[..., Any], *arguments: object) -> Any:

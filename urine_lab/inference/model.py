@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from PIL import Image
 from urine_lab.core.errors import UserError, some
 from urine_lab.data.table import CORNERS
 from urine_lab.runs.bundle import Bundle
+
+if TYPE_CHECKING:
+    from urine_lab.core.devices import Accelerator
 
 LOW_SCORE, UNUSUAL = "low score", "unlike the training data"
 FLAGS = ["", LOW_SCORE, UNUSUAL, f"{LOW_SCORE}, {UNUSUAL}"]
@@ -28,10 +32,11 @@ class Model:
         relabel: str | None = None,
         *,
         trust_code: bool = False,
+        accelerator: "Accelerator" = "cpu",
     ) -> None:
         """`classifier` names the boxes of the detector in `folder` anew: all, or those of the class `relabel`."""
-        self.bundle = Bundle(folder, trust_code=trust_code)
-        self.classifier = Bundle(classifier, trust_code=trust_code) if classifier else None
+        self.bundle = Bundle(folder, trust_code=trust_code, accelerator=accelerator)
+        self.classifier = Bundle(classifier, trust_code=trust_code, accelerator=accelerator) if classifier else None
         self.detects, self.classes = self.bundle.detects, self.bundle.classes
         self.bundles = [self.bundle, *filter(None, [self.classifier])]
         if relabel and not self.classifier:

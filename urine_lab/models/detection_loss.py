@@ -95,7 +95,8 @@ class DetectionLoss:
         logits, offsets, anchors = outputs
         each = [self._wanted(anchors, Regions(*own)) for own in zip(*batch, strict=True)]
         owned, counted, boxes, labels, points = (torch.stack(column) for column in zip(*each, strict=True))
-        wanted = (owned[..., None] & (labels[..., None] == torch.arange(logits.shape[-1], device=logits.device))).float()
+        classes = torch.arange(logits.shape[-1], device=logits.device)
+        wanted = (owned[..., None] & (labels[..., None] == classes)).float()
 
         errors = (offsets - encode(boxes, anchors)).abs()
         if self.kind == "focal":

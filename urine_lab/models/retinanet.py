@@ -14,6 +14,7 @@ from torchvision.ops import FeaturePyramidNetwork, box_iou, nms
 from urine_lab.models.anchors import FIRST_STRIDE
 from urine_lab.models.box_coding import decode
 from urine_lab.models.folding import folded
+from urine_lab.models.gpu_inference import ServedByGpu
 
 PRIOR = 0.01
 MIN_SCORE = 0.03
@@ -76,35 +77,58 @@ class RetinaNet(nn.Module):
         return Outputs(by_anchor(self.classify, self.n_classes).float(), by_anchor(self.regress, 4).float(), anchors)
 
 
-class PostProcessor(nn.Module):
-    """From uint8 pixels (height, width, 3) to a row of corners, score and class for each particle, highest first."""
+class Candidates(nn.Module):
+    """From uint8 pixels (height, width, 3) to a row for each anchor: score, class, offsets, and the anchor itself."""
 
-    def __init__(self, network: RetinaNet, max_overlap: float) -> None:
+    def __init__(self, network: RetinaNet) -> None:
         super().__init__()
-        self.network, self.max_overlap = network, max_overlap
+        self.network = network
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         logits, offsets, anchors = self.network(pixels.permute(2, 0, 1)[None].float())
-        scores, labels = logits[0].sigmoid().max(dim=1)
-        likely = (scores > MIN_SCORE).nonzero()[:, 0]
-        likely = likely[scores[likely].argsort(descending=True)[:MAX_CANDIDATES]]
-        boxes, scores = decode(offsets[0][likely], anchors[likely]), scores[likely]
+        scores, labels = logits[0].sigmoid().max(dim=1, keepdim=True)
+        return torch.cat([scores, labels.float(), offsets[0], anchors], dim=1)
+
+
+class PostProcessor(nn.Module):
+    """From uint8 pixels (height, width, 3) to a row of corners, score and class for each particle, highest first."""
+
+    def __init__(self, candidates: nn.Module, max_overlap: float) -> None:
+        super().__init__()
+        self.candidates, self.max_overlap = candidates, max_overlap
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        rows = self.candidates(pixels)
+        rows = rows[(rows[:, 0] > MIN_SCORE).nonzero()[:, 0]]
+        rows = rows[rows[:, 0].argsort(descending=True)[:MAX_CANDIDATES]]
+        boxes, scores = decode(rows[:, 2:6], rows[:, 6:]), rows[:, 0]
         # Across classes, so that a doubtful particle is not counted twice.
         kept = nms(boxes, scores, self.max_overlap)[:MAX_BOXES]
         votes = (box_iou(boxes[kept], boxes) > VOTING_IOU) * scores**2
-        agreed = votes @ boxes / votes.sum(dim=1, keepdim=True)
-        return torch.cat([agreed, scores[kept, None], labels[likely[kept], None].float()], dim=1)
+        return torch.cat([votes @ boxes / votes.sum(dim=1, keepdim=True), rows[kept, :2]], dim=1)
 
 
 def finder(network: RetinaNet, max_overlap: float, device: torch.device) -> Callable[[np.ndarray], np.ndarray]:
     """A quick copy of the network as it is now, from pixels to the rows of a `PostProcessor`."""
-    example = torch.randint(100, 156, (1, 3, 64, 64), generator=torch.Generator().manual_seed(0))
-    fast = PostProcessor(folded(network.to(device), example.to(device)), max_overlap)
+    return _as_function(PostProcessor(_quick(network, device), max_overlap), device)
 
+
+def gpu_finder(network: RetinaNet, max_overlap: float, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    """The same for many threads. Each picks its own boxes, so that the card waits for none of them."""
+    cpu = torch.device("cpu")
+    return _as_function(PostProcessor(ServedByGpu(_quick(network, cpu), device), max_overlap), cpu)
+
+
+def _quick(network: RetinaNet, device: torch.device) -> Candidates:
+    example = torch.randint(100, 156, (1, 3, 64, 64), generator=torch.Generator().manual_seed(0))
+    return Candidates(folded(network.to(device), example.to(device)))
+
+
+def _as_function(network: PostProcessor, device: torch.device) -> Callable[[np.ndarray], np.ndarray]:
     @torch.inference_mode()
     def find(pixels: np.ndarray) -> np.ndarray:
         # Half precision would round the corners to several pixels.
         with torch.autocast(device.type, enabled=False):
-            return fast(torch.from_numpy(pixels).to(device)).cpu().numpy()
+            return network(torch.from_numpy(pixels).to(device)).cpu().numpy()
 
     return find

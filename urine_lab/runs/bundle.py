@@ -33,6 +33,7 @@ from urine_lab.runs.records import MANIFEST_FILE, RECORD_FILE, DamagedError
 from urine_lab.runs.validated import from_study
 
 if TYPE_CHECKING:
+    from urine_lab.core.devices import Accelerator
     from urine_lab.tasks.base import Fitted, Task
 
 AT_ONCE = 32
@@ -124,25 +125,37 @@ def holds_run(folder: Path, run_id: str) -> bool:
 
 
 class Bundle:
-    def __init__(self, folder: str | Path, *, trust_code: bool = False) -> None:
+    def __init__(self, folder: str | Path, *, trust_code: bool = False, accelerator: "Accelerator" = "cpu") -> None:
         """Open a study's folder, the `model` folder in it, or the folder of the run whose model that is.
 
         A model with a user's own network imports the code that it names, and so needs `trust_code`.
+        An exported model runs on the CPU.
         """
         self.folder = find_bundle(Path(folder))
         self.manifest = manifest = _read_manifest(self.folder)
         self.classes, self.detects = sorted(set(manifest.scored_as.values())), manifest.detects
         with untrusted(None if trust_code else str(self.folder)):
             if manifest.exported:
+                if accelerator == "gpu":
+                    raise UserError(f"{self.folder} is exported, and runs on the CPU. For a GPU, give its study.")
                 self._score = self._exported()
             else:
-                self._score = task_of(manifest).load(self.folder, len(manifest.scored_as))
+                self._score = self._loaded(accelerator)
                 now = own_code_of(manifest.model)
                 if changed := [name for name, code in manifest.own_code.items() if now.get(name) != code]:
                     say(
                         f"{some(changed)} has changed since {self.folder} was trained, and so may its answers.",
                         "yellow",
                     )
+
+    def _loaded(self, accelerator: "Accelerator") -> Callable[..., np.ndarray]:
+        from urine_lab.core.devices import devices_for
+
+        task, n_classes, device = task_of(self.manifest), len(self.manifest.scored_as), devices_for(accelerator)[0]
+        # A user's code may count on the CPU.
+        if device == "cpu" or (accelerator == "auto" and self.manifest.own_code):
+            return task.load(self.folder, n_classes)
+        return task.load_on_gpu(self.folder, n_classes, device)
 
     def _exported(self) -> Callable[..., np.ndarray]:
         from urine_lab.runs.onnx_networks import networks_in

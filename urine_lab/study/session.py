@@ -5,10 +5,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import joblib
+
 from urine_lab.core.errors import UserError
 from urine_lab.core.storage import digest
 from urine_lab.core.threads import limited
-from urine_lab.execution.local import LocalWorker
+from urine_lab.execution.local import LocalWorkers
 from urine_lab.execution.workers import Workers
 from urine_lab.runs.runner import Run
 from urine_lab.study.folder import claim_folder
@@ -48,7 +50,11 @@ class Session:
 
 
 def local_slots(plan: Plan, runs: int) -> list[Slot]:
-    return plan.config.trainer.slots(runs, use_gpus=any(run.task.fits_on_gpu for run in plan.runs.values()))
+    trainer, planned = plan.config.trainer, plan.runs.values()
+    # A search learns from each trial before the next, and its plan does not say how large they will be.
+    needs = [run.task.bytes_as_a_graph(run.job) or 0 for run in planned if trainer.on_gpu() and not plan.config.search]
+    use_gpus = any(run.task.fits_on_gpu for run in planned)
+    return trainer.slots(runs, use_gpus=use_gpus, bytes_as_a_graph=max(needs) if needs and all(needs) else None)
 
 
 def refuse_timing_here(launcher: Launcher) -> None:
@@ -71,5 +77,6 @@ def open_session(plan: Plan, launcher: Launcher, runs: int) -> Iterator[Session]
             workers = Workers(held.enter_context(cluster).slots(runs), cluster.start, cluster.threads)
         else:
             slots = local_slots(plan, runs)
-            workers = Workers(slots, LocalWorker, limited(sum(slot.threads for slot in slots)))
+            cores = min(joblib.cpu_count(), sum(slot.threads for slot in slots))
+            workers = Workers(slots, LocalWorkers(slots).start, limited(cores))
         yield Session(held.enter_context(workers), mirror, plan.config.trainer.devices()[0])

@@ -5,7 +5,7 @@ A task's settings import neither Lightning nor scikit-learn, so that planning a 
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
 
@@ -22,6 +22,7 @@ from urine_lab.data.crops import crops_of
 from urine_lab.data.samples import Samples, Unit
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
+from urine_lab.models.gpu_inference import ServedByGpu
 from urine_lab.tasks.crop_scoring import Scored, score_crops, time_crops
 from urine_lab.tasks.training import Precision, Slot, Training
 
@@ -74,6 +75,10 @@ class Graph:
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         return self.network(torch.from_numpy(pixels)).numpy()
+
+
+def on_gpu(graphs: dict[str, Graph], device: str) -> dict[str, Graph]:
+    return {name: replace(graph, network=ServedByGpu(graph.network, device)) for name, graph in graphs.items()}
 
 
 class Fitted(Protocol):
@@ -140,6 +145,10 @@ class Task(Settings):
         """The steps of gradient descent, for a model that takes any."""
         return None
 
+    def bytes_as_a_graph(self, job: Job[Any]) -> int | None:
+        """Roughly the GPU memory that a run needs, if its steps can be CUDA graphs. Such runs share a card."""
+        return None
+
     def seconds_allowed(self, training: Training) -> float | None:
         """The seconds into which a run must be fitted."""
         return training.max_time
@@ -186,6 +195,10 @@ class Task(Settings):
     @abstractmethod
     def load(self, folder: Path, n_classes: int) -> Callable[..., np.ndarray]:
         """The model that `Fitted.save` wrote: a function of `Particles`, or for a detector of a photo and its zoom."""
+
+    def load_on_gpu(self, folder: Path, n_classes: int, device: str) -> Callable[..., np.ndarray]:
+        """The same with its networks on a GPU, where it can."""
+        return self.load(folder, n_classes)
 
     def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
         """The networks of that model, by name."""

@@ -14,16 +14,17 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from urine_lab.augment.policy import Policy
+from urine_lab.core.cuda_graphs import leave_default_stream
 from urine_lab.core.errors import UserError
 from urine_lab.core.memory import keep_freed_memory
-from urine_lab.core.parts import Part
+from urine_lab.core.parts import Part, targets_in
 from urine_lab.core.storage import digest
 from urine_lab.core.terminal import say
 from urine_lab.models.backbones import Backbone
 from urine_lab.models.warm_start import WarmStart
 from urine_lab.tasks.base import CHECKPOINT_FILE, Budget, Curves, Job, Task
 from urine_lab.tasks.optimisation import Optimisation
-from urine_lab.tasks.training import Slot, Training
+from urine_lab.tasks.training import GIB, Slot, Training
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 # Activations and their gradients, roughly, for a heavy network such as VGG-16.
 BYTES_PER_INPUT_PIXEL = 4096
+# Beyond this, a step keeps a GPU busy by itself.
+MOST_PIXELS_OF_A_GRAPH = 2**20
 _OF_THE_BACKBONE = ("backbone", "pretrained", "weights", "frozen_stride")
 
 
@@ -104,6 +107,18 @@ class FineTuning(Task, Backbone, Optimisation):
         passes = min(math.ceil(self.batch_size / max(at_once, 1)), self.batch_size // least_in_a_pass)
         return Budget(min(limits, default=usual), self.batch_size, passes, training.chosen_precision())
 
+    def input_side(self, job: Job[Any]) -> int:
+        return self.size
+
+    def bytes_as_a_graph(self, job: Job[Any]) -> int | None:
+        # A user's code may do anything in a step, and 16-mixed decides on the host whether to skip one.
+        own_code = self.target or any(targets_in([self.model_dump(), job.policy.identity()]))
+        if own_code or job.callbacks or job.trainer_options or not job.budget or job.budget.precision == "16-mixed":
+            return None
+        pixels = self.batch_size * self.input_side(job) ** 2
+        small = pixels <= MOST_PIXELS_OF_A_GRAPH and job.budget.passes_per_step == 1
+        return GIB // 2 + BYTES_PER_INPUT_PIXEL * pixels if small else None
+
     def freeze_early_layers(self, backbone: nn.Module) -> None:
         if (self.pretrained or self.warm_start) and self.frozen_stride and not self.network:
             self.freeze(backbone, self.frozen_stride)
@@ -133,10 +148,13 @@ class FineTuning(Task, Backbone, Optimisation):
         keep_freed_memory()
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(job.split_seed)
-        torch.backends.cudnn.deterministic = True
+        if device != "cpu":
+            leave_default_stream(device)
+            torch.backends.cudnn.allow_tf32 = False  # so that its scores are those that its bundle gives on a CPU
+            torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         module, data = self.module(job), self.data_module(job, device=device)
         budget, (epochs, epochs_between_validations) = data.budget, data.divide_budget(self.validations)
-        module.schedule_steps = budget.steps
+        module.schedule_steps, module.graphed = budget.steps, device != "cpu" and bool(self.bytes_as_a_graph(job))
         with tempfile.TemporaryDirectory() as scratch, quietly():
             folder = folder or Path(scratch)
             history, resuming = History(), Resuming(folder / CHECKPOINT_FILE)

@@ -1,13 +1,17 @@
 """What the Lightning modules that descend a gradient share."""
 
 from abc import abstractmethod
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from urine_lab.core.turns import pass_turn
+from urine_lab.tasks.graphed_step import GraphedStep
 from urine_lab.tasks.optimisation import Optimisation
 
 
@@ -17,6 +21,8 @@ class FineTuningModule(LightningModule):
         self.network, self.optimisation = network, optimisation
         self.schedule_steps: int | None = None  # None: as many as the trainer will take
         self.kept_step: int | None = None  # set by a callback that goes back to earlier weights
+        self.graphed = False  # whether a step is replayed as a CUDA graph, which no callback could see into
+        self._graphed_step: GraphedStep | None = None
 
     @property
     @abstractmethod
@@ -26,12 +32,34 @@ class FineTuningModule(LightningModule):
     @abstractmethod
     def loss_of(self, batch: Any) -> torch.Tensor: ...
 
-    def training_step(self, batch: Any, index: int) -> torch.Tensor:
-        loss = self.loss_of(batch)
+    def training_step(self, batch: Any, index: int) -> torch.Tensor | None:
+        loss = self._graphed_step(batch) if self._graphed_step else self._repeatable_loss(batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=1)
         if self.logger:
             self.log("step_loss", loss, batch_size=1)
-        return loss
+        return None if self._graphed_step else loss
+
+    def _repeatable_loss(self, batch: Any) -> torch.Tensor:
+        # The gradients of a GPU's fused attention differ from run to run.
+        with sdpa_kernel(SDPBackend.MATH) if self.on_gpu else nullcontext():
+            return self.loss_of(batch)
+
+    def on_train_start(self) -> None:
+        if self.graphed:
+            self._graphed_step = GraphedStep(self._repeatable_loss, self.trainer.optimizers[0], self.device)
+
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        if self._graphed_step:
+            optimizer_closure()  # the graph holds the optimiser too
+        else:
+            super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        if self._graphed_step:
+            pass_turn()
+
+    def on_train_end(self) -> None:
+        self._graphed_step = None
 
     def configure_optimizers(self) -> Any:
         trainer, backbone = self.trainer, list(self.backbone.parameters())

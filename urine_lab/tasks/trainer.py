@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.accelerators import CUDAAccelerator
 from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -19,6 +20,16 @@ from urine_lab.core.parts import TARGET, build, is_part
 from urine_lab.tasks.base import Job
 
 RUN_FOLDER = "RUN_FOLDER"
+
+
+class _SharedGpu(CUDAAccelerator):
+    """Lightning's own frees cuBLAS's workspaces around a fit, while the CUDA graphs of other runs still use them."""
+
+    def setup(self, trainer: Trainer) -> None:
+        pass
+
+    def teardown(self) -> None:
+        pass
 
 
 @contextmanager
@@ -85,10 +96,11 @@ def trainer_for(job: Job[Any], device: str, callbacks: Sequence[Callback], folde
         "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in every),
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 10,
-        "deterministic": False,  # or a run would inherit the setting of the one before it
+        # Always given, or a run would inherit the setting of the one before it. A CPU repeats itself anyway.
+        "deterministic": "warn" if place.type == "cuda" else False,
     }
     return Trainer(
-        accelerator=place.type,
+        accelerator=_SharedGpu() if place.type == "cuda" else "cpu",
         devices=[place.index] if place.type == "cuda" else 1,
         # Otherwise a run inside a Slurm or MPI job takes itself for one rank of many.
         plugins=[LightningEnvironment()],

@@ -11,7 +11,7 @@ import psutil
 import torch
 from pydantic import ConfigDict, PositiveInt, model_validator
 
-from urine_lab.core.errors import UserError
+from urine_lab.core.devices import Accelerator, devices_for
 from urine_lab.core.settings import Seconds, Settings
 from urine_lab.core.threads import limited
 
@@ -20,6 +20,8 @@ GIB = 2**30
 # Fixed, not read from the machine, so that a run has the same id on every CPU.
 CPU_BYTES_FOR_A_PASS = 4 * GIB
 BYTES_FOR_A_WORKER = 3 * GIB // 2
+# As many as CUDA has queues for a process
+RUNS_IN_A_PROCESS = 8
 
 
 _OF_THE_BUDGET = (
@@ -62,7 +64,7 @@ class Training(Settings):
     max_time: Seconds | None
     micro_batch: PositiveInt | None
     precision: Precision | None
-    accelerator: Literal["auto", "cpu", "gpu"]
+    accelerator: Accelerator
     workers: PositiveInt | None
 
     @model_validator(mode="after")
@@ -83,32 +85,39 @@ class Training(Settings):
         return self.model_copy(update={"steps": min(steps, self.steps or steps), "max_time": None})
 
     def on_gpu(self) -> bool:
-        if self.accelerator == "gpu" and not torch.cuda.is_available():
-            raise UserError("trainer=gpu, but PyTorch finds no CUDA GPU. Use trainer=default or trainer=cpu.")
-        return self.accelerator != "cpu" and torch.cuda.is_available()
+        return self.devices() != ["cpu"]
 
     def chosen_precision(self) -> Precision:
         if self.precision or not self.on_gpu():
             return self.precision or "32-true"
-        return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
+        oldest = min(torch.cuda.get_device_capability(device)[0] for device in self.devices())
+        return "bf16-mixed" if oldest >= 8 else "16-mixed"
 
     def devices(self) -> list[str]:
-        return [f"cuda:{index}" for index in range(torch.cuda.device_count())] if self.on_gpu() else ["cpu"]
+        return devices_for(self.accelerator)
+
+    def _gpu_bytes(self) -> int:
+        """What the runs on a card may count on."""
+        return min(torch.cuda.get_device_properties(device).total_memory for device in self.devices()) // 2
 
     def bytes_for_a_pass(self) -> int:
         if not self.on_gpu():
             return CPU_BYTES_FOR_A_PASS
-        sharing = math.ceil((self.workers or 1) / len(self.devices()))
-        return torch.cuda.get_device_properties(0).total_memory // (2 * sharing)
+        return self._gpu_bytes() // math.ceil((self.workers or 1) / len(self.devices()))
 
-    def slots(self, runs: int, *, use_gpus: bool) -> list["Slot"]:
-        """A place for each worker. `runs` counts finished runs too: the thread count affects rounding."""
+    def slots(self, runs: int, *, use_gpus: bool, bytes_as_a_graph: int | None = None) -> list["Slot"]:
+        """A place for each run at a time. `runs` counts finished runs too: the thread count affects rounding."""
         cores, devices = joblib.cpu_count(), self.devices() if use_gpus else ["cpu"]
-        usual = len(devices)
-        if devices == ["cpu"]:
-            usual = max(1, min(cores, psutil.virtual_memory().total // BYTES_FOR_A_WORKER - 1))
+        processes = max(1, min(cores, psutil.virtual_memory().total // BYTES_FOR_A_WORKER - 1))
+        usual, together = processes if devices == ["cpu"] else len(devices), 1
+        if devices != ["cpu"] and bytes_as_a_graph:
+            together = RUNS_IN_A_PROCESS
+            on_a_card = min(self._gpu_bytes() // bytes_as_a_graph, together * (processes // (2 * len(devices)) or 1))
+            usual *= max(1, on_a_card)
         count = min(self.workers or usual, runs)
-        return [Slot(devices[index % len(devices)], limited(max(1, cores // count))) for index in range(count)]
+        processes = len(devices) * math.ceil(count / len(devices) / together)
+        threads = limited(max(1, cores // count))
+        return [Slot(devices[index % len(devices)], threads, index % processes) for index in range(count)]
 
 
 @cache
@@ -122,3 +131,4 @@ def _trainer_arguments() -> list[str]:
 class Slot:
     device: str
     threads: int
+    process: int = 0  # the slots of one process take turns in it

@@ -17,7 +17,7 @@ from urine_lab.data.crops import Crops, Particles
 from urine_lab.tasks.auto.fitting import choose_and_fit
 from urine_lab.tasks.auto.predictor import members_in, predictor
 from urine_lab.tasks.auto.selection import spread_over_groups
-from urine_lab.tasks.base import Budget, Fitted, Graph, Job, Task
+from urine_lab.tasks.base import Budget, Fitted, Graph, Job, Task, on_gpu
 from urine_lab.tasks.classifier.settings import Classifier
 from urine_lab.tasks.hybrid.settings import Hybrid
 from urine_lab.tasks.training import Slot, Training
@@ -164,6 +164,9 @@ class Auto(Task):
 
     def load(self, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
         return predictor(folder, self.model_dump(), n_classes, self.graphs(folder, n_classes))
+
+    def load_on_gpu(self, folder: Path, n_classes: int, device: str) -> Callable[[Particles], np.ndarray]:
+        return predictor(folder, self.model_dump(), n_classes, on_gpu(self.graphs(folder, n_classes), device))
 
     def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
         return {

@@ -12,13 +12,14 @@ from urine_lab.tasks.base import Job
 from urine_lab.tasks.step_data import Loader, StepDataModule
 
 Batch = tuple[torch.Tensor, torch.Tensor]
+GPU_BATCH = 256
 
 
 class CropDataModule(StepDataModule):
     def __init__(self, job: Job[Crops], test: np.ndarray | None, device: str, size: int) -> None:
         super().__init__(job, test, device, len(job.train))
         self.size = size
-        self.sources = resident(job.data.pixels(source_side(size), job.cache), device)
+        self.sources = resident(job.data.pixels(source_side(size), job.cache), f"{job.data.digest} {size}", device)
         self.targets = torch.tensor(job.data.targets, device=device)
         self.augmenter = Augmenter(job.policy, size, job.split_seed, device)
 
@@ -30,8 +31,10 @@ class CropDataModule(StepDataModule):
 
     def plain(self, rows: np.ndarray) -> Loader:
         # Small batches stay in a CPU's cache; a GPU needs large ones to be busy.
-        parts = torch.from_numpy(rows).split(32 if self.device == "cpu" else 256)
-        return Loader(
-            lambda: ((shrink(self.sources[part].to(self.device), self.size), self.targets[part]) for part in parts),
-            len(parts),
-        )
+        size = 32 if self.device == "cpu" else GPU_BATCH
+        parts = [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
+        return Loader(lambda: map(self._plain_batch, parts), len(parts))
+
+    def _plain_batch(self, rows: np.ndarray) -> Batch:
+        sources = self.sources[on_device(rows, self.sources.device)].to(self.device)
+        return shrink(sources, self.size), self.targets[on_device(rows, self.device)]

@@ -19,7 +19,7 @@ from urine_lab.models.losses import SmoothedCrossEntropy
 from urine_lab.models.own_networks import own_network
 from urine_lab.models.turning import over_turns
 from urine_lab.models.weights import load_weights
-from urine_lab.tasks.base import Budget, Fitted, Graph, Job
+from urine_lab.tasks.base import Budget, Fitted, Graph, Job, on_gpu
 from urine_lab.tasks.classifier.predictor import predictor
 from urine_lab.tasks.fine_tuning import FineTuning
 from urine_lab.tasks.training import Training
@@ -146,6 +146,9 @@ class Classifier(FineTuning):
 
     def load(self, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
         return predictor(folder, self.model_dump(), n_classes, self.graphs(folder, n_classes))
+
+    def load_on_gpu(self, folder: Path, n_classes: int, device: str) -> Callable[[Particles], np.ndarray]:
+        return predictor(folder, self.model_dump(), n_classes, on_gpu(self.graphs(folder, n_classes), device))
 
     def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
         network = self.build_network(n_classes, load=False)

@@ -50,7 +50,8 @@ class TileDataModule(StepDataModule):
         self.level_background = level_background
         self.pixels = photos.pixels(geometry.scale, job.cache)
         joined, self.sizes = photos.joined_pixels(geometry.scale, job.cache)
-        self._joined, self._starts = resident(joined, device), np.cumsum([0, *self.sizes.prod(axis=1)])
+        self._joined = resident(joined, f"{photos.digest} {geometry.scale}", device)
+        self._starts = np.cumsum([0, *self.sizes.prod(axis=1)])
         self.backgrounds = {photo: background_of(self.pixels[photo]) for photo in job.train}
         self.augmenter = Augmenter(job.policy, self.side, job.split_seed, device)
 

@@ -120,6 +120,9 @@ class Detector(FineTuning):
     def cost_identity(self, job: Job[Photos]) -> dict[str, Any]:
         return super().cost_identity(job) | self.geometry(job.data, job.train).model_dump(include={"scale", "tile"})
 
+    def input_side(self, job: Job[Photos]) -> int:
+        return self.geometry(job.data, job.train).tile
+
     def budget(self, policy: Policy, training: Training, data: Photos, train: np.ndarray) -> Budget:
         epoch = len(train) * (self.tiles_per_photo or 1)
         return self._budget(policy, training, epoch=epoch, side=self.geometry(data, train).tile, least_in_a_pass=1)
@@ -168,8 +171,10 @@ class Detector(FineTuning):
         if self.warm_start:
             self.warm_start.apply(network, network.body, network.classify[-1], job.data.trained_classes)
         self.freeze_early_layers(network.body)
-        ours = isinstance(self.loss, str) and DetectionLoss(self.loss, self.matches, geometry.tile)
-        loss = ours or build_callable(self.loss)
+        if isinstance(self.loss, str):
+            loss: Any = DetectionLoss(self.loss, self.matches, geometry.tile)
+        else:
+            loss = build_callable(self.loss)
         options: dict[str, Any] = self.model_dump(include={"max_overlap", "level_background"})
         return DetectorModule(network, loss, job.data.scored_as, self, **options)
 
@@ -203,10 +208,16 @@ class Detector(FineTuning):
         find = finder(self._saved(folder, n_classes), self.max_overlap, torch.device("cpu"))
         return predictor(folder, self.model_dump(), n_classes, {"network": find})
 
-    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
-        from urine_lab.models.retinanet import PostProcessor
+    def load_on_gpu(self, folder: Path, n_classes: int, device: str) -> Callable[[Image.Image, float], np.ndarray]:
+        from urine_lab.models.retinanet import gpu_finder
 
-        network = PostProcessor(self._saved(folder, n_classes), self.max_overlap)
+        find = gpu_finder(self._saved(folder, n_classes), self.max_overlap, device)
+        return predictor(folder, self.model_dump(), n_classes, {"network": find})
+
+    def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
+        from urine_lab.models.retinanet import Candidates, PostProcessor
+
+        network = PostProcessor(Candidates(self._saved(folder, n_classes)), self.max_overlap)
         return {"network": Graph(network, torch.zeros(320, 480, 3, dtype=torch.uint8), (0, 1))}
 
     def _saved(self, folder: Path, n_classes: int) -> "RetinaNet":

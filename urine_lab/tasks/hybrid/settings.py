@@ -17,7 +17,7 @@ from urine_lab.data.crops import Crops, Particles, extents_of
 from urine_lab.features.blocks import AnyBlock, Block, ImageBlock, Network, OwnBlock, extractors_of
 from urine_lab.features.extraction import Extraction, View
 from urine_lab.models.weights import load_weights
-from urine_lab.tasks.base import Fitted, Graph, Job, Task
+from urine_lab.tasks.base import Fitted, Graph, Job, Task, on_gpu
 from urine_lab.tasks.hybrid.predictor import predictor
 from urine_lab.tasks.training import Training
 
@@ -182,6 +182,9 @@ class Hybrid(Task):
 
     def load(self, folder: Path, n_classes: int) -> Callable[[Particles], np.ndarray]:
         return predictor(folder, self.model_dump(), n_classes, self.graphs(folder, n_classes))
+
+    def load_on_gpu(self, folder: Path, n_classes: int, device: str) -> Callable[[Particles], np.ndarray]:
+        return predictor(folder, self.model_dump(), n_classes, on_gpu(self.graphs(folder, n_classes), device))
 
     def graphs(self, folder: Path, n_classes: int) -> dict[str, Graph]:
         """Only its networks: LBP's exact arithmetic and scikit-learn's classifiers stay in Python."""
