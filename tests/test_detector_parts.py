@@ -17,10 +17,12 @@ from urine_lab.core.errors import UserError
 from urine_lab.data.depth import Depths
 from urine_lab.data.photos import Photos
 from urine_lab.data.splits import TEST, Scheme
+from urine_lab.data.table import CORNERS
 from urine_lab.models.detection_loss import DetectionLoss, Regions
 from urine_lab.models.folding import folded
 from urine_lab.models.retinanet import Outputs
 from urine_lab.tasks.detector.scanning import scan
+from urine_lab.tasks.detector.scoring import detections
 
 SETTINGS = config().aug.model_dump(exclude={"arms"})
 GEOMETRY = SETTINGS["use"][:7]
@@ -61,6 +63,25 @@ def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
                     assert np.abs(targets.boxes.numpy() - blob).max(axis=1).min() < 5
                     checked += 1
     assert checked > 40
+
+
+def test_a_negative_is_shown_often_as_background_and_a_box_on_it_is_false(tmp_path, photos):
+    def seen(*labels):
+        run = planned_run(tmp_path, *photos, *TINY_DETECTOR, "aug=none", *labels)
+        batches = list(run.task.data_module(run.job).passes(np.resize(run.job.train, 160), np.arange(160)))
+        squares = run.job.data.objects[run.job.data.objects["role"] != "object"]
+        found = {photo: np.array([[*rows[CORNERS].iloc[0], 0.9, 0]]) for photo, rows in squares.groupby("photo")}
+        outcomes = detections(run.job, {photo: found[photo] for photo in run.test}).outcomes()["outcome"]
+        assert run.job.data.trained_classes == ["disc", "ring"]
+        dark = sum(int((images[:, 0] < 80).sum()) for images, _ in batches)
+        return dark, any(regions.ignored.any() for _, regions in batches), set(outcomes) - {"missed"}
+
+    ignored, negative = seen("dataset.labels={square:null}"), seen("dataset.negatives=[Square]")
+    assert ignored[1:] == (True, {"ignored"}) and negative[1:] == (False, {"false"})
+    assert negative[0] > ignored[0]
+    assert seen("dataset.labels={square:dust}", "dataset.negatives=[dust]") == negative
+    with pytest.raises(UserError, match="negatives names 'dust', but the labels are"):
+        seen("dataset.negatives=[dust]")
 
 
 @pytest.mark.parametrize("kind", ["focal", "quality"])

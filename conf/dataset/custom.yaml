@@ -23,6 +23,7 @@ other_patients: false  # true: ids that the model in model.weights knows are dif
 
 labels: null  # {old: new}; null as the new label ignores the object
 points: null  # {label: class} for labels that mark a place but no extent
+negatives: []  # labels that mean none of the classes, such as dust; a detector learns to pass over them
 hierarchy: null  # {coarse: [fine, ...]}
 train_on: fine
 score_on: null  # as train_on

@@ -104,4 +104,4 @@ def _marks(objects: pd.DataFrame, classes: list[str]) -> Iterator[Mark]:
         elif usable:
             yield Mark(box, usable[0], class_colour(classes.index(usable[0])), usable[0])
         else:
-            yield Mark(box, "point" if role == "point" else "ignored", GREY, label, dashed=True)
+            yield Mark(box, "ignored" if role == "ignore" else role, GREY, label, dashed=True)

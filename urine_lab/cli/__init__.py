@@ -198,6 +198,9 @@ def _add_label_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--labels", **_PAIRS, help="rename labels; nothing after = ignores the objects")
     parser.add_argument("--points", **_PAIRS, help="labels that mark a place but no extent")
+    parser.add_argument(
+        "--negatives", nargs="+", action="extend", default=[], metavar="LABEL", help="labels of none of the classes"
+    )
 
 
 def _add_input_options(parser: argparse.ArgumentParser) -> None:

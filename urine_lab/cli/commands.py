@@ -150,7 +150,7 @@ def _input_options(options: Namespace) -> dict[str, Any]:
 
 def _data_options(options: Namespace) -> dict[str, Any]:
     given = _picked(options, "format", "unmatched_group", "independent", "group_folder", "background_photos")
-    given |= {"labels": _mapping(options.labels), "points": dict(options.points)}
+    given |= {"labels": _mapping(options.labels), "points": dict(options.points), "negatives": options.negatives}
     return given | _input_options(options)
 
 

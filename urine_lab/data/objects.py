@@ -1,5 +1,7 @@
 """From the objects as label files give them to those that a study uses."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,11 @@ from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
 
 MIN_BOX_SIDE = 2
+_ROLES = {
+    "ignore": "Ignored",
+    "point": "Points, which only train a detector",
+    "negative": "None of the classes, which a detector takes as background and a classifier leaves out",
+}
 
 
 def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults: list[Note]) -> pd.DataFrame:
@@ -25,7 +32,12 @@ def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults:
     roles = dict.fromkeys(names, "object")
     present = sorted(names.values())
     spellings_of = dict(names)
-    for setting, mapping, role in (("labels", source.labels, "object"), ("points", source.points, "point")):
+    settings: list[tuple[str, Mapping[str, str | None] | None, str]] = [
+        ("labels", source.labels, "object"),
+        ("points", source.points, "point"),
+        ("negatives", {label: label for label in source.negatives}, "negative"),
+    ]
+    for setting, mapping, role in settings:
         for given, target in (mapping or {}).items():
             key = comparable(given)
             if key in names:
@@ -34,6 +46,8 @@ def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults:
                     # A label that is merged into another takes its spelling; one that is renamed, the new one.
                     known = spellings_of.setdefault(comparable(target), target)
                     names[key] = spellings_of[comparable(target)] = target if comparable(target) == key else known
+            elif role == "negative" and key in spellings_of:
+                pass  # a new name that `labels` gives
             elif source.name == "custom":
                 text = f"{option(setting)} names '{given}', but the labels are {some(present, 30)}."
                 faults.append(Note(text, "spelling"))
@@ -41,12 +55,15 @@ def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults:
                 notes.append(Note(f"{option(setting)} names '{given}', which no object has."))
 
     names = {key: spellings_of[comparable(name)] for key, name in names.items()}
+    # So is a label that was merged into a negative one.
+    negatives = set(map(comparable, source.negatives))
+    roles |= {key: "negative" for key in names if comparable(names[key]) in negatives and roles[key] != "ignore"}
     objects = objects.assign(label=keys.map(names), role=keys.map(roles))
     if "point" in objects:
         objects.loc[objects.pop("point").astype(bool) & (objects["role"] == "object"), "role"] = "point"
     if "ignored" in objects:
         objects.loc[objects.pop("ignored").astype(bool), "role"] = "ignore"
-    for role, text in (("ignore", "Ignored"), ("point", "Points, which only train a detector")):
+    for role, text in _ROLES.items():
         if len(counts := objects["label"][objects["role"] == role].value_counts().sort_index()):
             notes.append(
                 Note(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}.", "ignored")

@@ -88,10 +88,10 @@ class Photos(Samples):
         """The objects as a model trained on these photos can know them.
 
         A point gets the box within which its particle should lie. A class of this level is ignored if it has
-        no training box.
+        no training box. Negatives are background, and so are not among them.
         """
         usual = self.extents(train).groupby("trained")["side"].median()
-        objects = self.objects.copy()
+        objects = self.objects[self.objects["role"] != "negative"].copy()
         sides = objects["trained"].map(usual).fillna(usual.median()) / self.zooms[objects["photo"]]
         reach = (sides * POINT_REACH / 2).where(objects["role"] == "point", 0)
         objects[CORNERS] += np.outer(reach, [-1, -1, 1, 1])

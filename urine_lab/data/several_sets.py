@@ -83,6 +83,7 @@ def _with_own_labels(sources: list[Source], readings: tuple[Reading, ...]) -> li
                 name: {label: new for label, new in mapping.items() if comparable(label) not in elsewhere}
                 for name, mapping in mappings.items()
             }
+            | {"negatives": tuple(label for label in source.negatives if comparable(label) not in elsewhere)}
         )
 
     return list(map(fitted, sources, present))

@@ -22,7 +22,7 @@ from urine_lab.data.columns import checked_roles
 
 _WAYS_TO_GROUP = {"metadata": None, "group_pattern": None, "independent": False}
 _OF_ONE_SET = (
-    *("root", "format", "columns", "background_photos", "pixel_size", "site", "labels", "points"),
+    *("root", "format", "columns", "background_photos", "pixel_size", "site", "labels", "points", "negatives"),
     *(*_WAYS_TO_GROUP, "unmatched_group", "group_folder", "same_group"),
 )
 
@@ -52,6 +52,7 @@ class Source(Settings):
 
     labels: dict[str, str | None] | None
     points: dict[str, str] | None
+    negatives: tuple[str, ...] = ()
     hierarchy: dict[str, tuple[str, ...]] | None
     train_on: Literal["fine", "coarse"]
     score_on: Literal["fine", "coarse"] | None
@@ -87,6 +88,8 @@ class Source(Settings):
             for name in ("labels", "points"):
                 if isinstance(own.get(name), dict):
                     own[name] = (getattr(self, name) or {}) | own[name]
+            if isinstance(own.get("negatives"), list | tuple):
+                own["negatives"] = (*self.negatives, *own["negatives"])
             try:
                 sources.append(
                     self.model_validate(dict(self) | (_WAYS_TO_GROUP if own.keys() & _WAYS_TO_GROUP else {}) | own)

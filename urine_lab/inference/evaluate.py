@@ -188,7 +188,7 @@ def _in_the_models_terms(table: Table, model: Model, notes: list[str]) -> Table:
     """With the labels as the model spells and reports them. Those that it never saw are ignored."""
     objects = table.objects.copy()
     labels = objects["label"].map(comparable).map(_known_labels(model))
-    strange = objects["label"][labels.isna() & (objects["role"] != "ignore")].value_counts().sort_index()
+    strange = objects["label"][labels.isna() & objects["role"].isin(["object", "point"])].value_counts().sort_index()
     objects["label"], objects["role"] = (
         labels.fillna(objects["label"]),
         objects["role"].mask(labels.isna() & (objects["role"] == "object"), "ignore"),

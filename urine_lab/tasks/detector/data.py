@@ -69,7 +69,12 @@ class TileDataModule(StepDataModule):
         usable = self.roles != "ignore"
         weights = np.zeros(len(regions))
         weights[usable] = np.bincount(self.labels[usable])[self.labels[usable]] ** -0.5
-        self.cumulative_weights = np.cumsum(weights)
+        # The negatives count as one more class, but are no regions: all of their tile is taught as usual.
+        negatives = photos.objects[(photos.objects["role"] == "negative") & photos.objects["photo"].isin(job.train)]
+        self.aim_photos = np.concatenate([self.photo_of, negatives["photo"]])
+        corners = negatives[CORNERS].to_numpy() * np.tile(factors[negatives["photo"]], 2)
+        self.aim_boxes = np.concatenate([self.boxes, corners])
+        self.cumulative_weights = np.cumsum([*weights, *np.full(len(negatives), max(1, len(negatives)) ** -0.5)])
 
     def passes(self, rows: np.ndarray, samples: np.ndarray) -> Iterator[tuple[torch.Tensor, Regions]]:
         photos, origins = self._places(rows, samples)
@@ -114,9 +119,9 @@ class TileDataModule(StepDataModule):
         draws = uniform(self.job.split_seed, "tiles", samples, 4)
         anywhere, shifts = draws[:, 0] < self.background_share, draws[:, 2:]
         chosen = np.searchsorted(self.cumulative_weights, draws[:, 1] * self.cumulative_weights[-1], side="right")
-        photos = np.where(anywhere, rows, self.photo_of[chosen])
+        photos = np.where(anywhere, rows, self.aim_photos[chosen])
 
-        low, high = self.boxes[chosen, :2], self.boxes[chosen, 2:]
+        low, high = self.aim_boxes[chosen, :2], self.aim_boxes[chosen, 2:]
         around = low + shifts * (high - self.side - low)
         origins = np.where(anywhere[:, None], shifts * self.sizes[photos] - self.side / 2, around)
         return photos, origins.clip(0, (self.sizes[photos] - self.side).clip(0)).round().astype(int)
