@@ -68,17 +68,19 @@ def test_each_tile_has_a_box_on_each_shape_that_it_shows(tmp_path, photos):
 def test_a_negative_is_shown_often_as_background_and_a_box_on_it_is_false(tmp_path, photos):
     def seen(*labels):
         run = planned_run(tmp_path, *photos, *TINY_DETECTOR, "aug=none", *labels)
-        batches = list(run.task.data_module(run.job).passes(np.resize(run.job.train, 160), np.arange(160)))
+        tiles, samples = run.task.data_module(run.job), (np.resize(run.job.train, 320), np.arange(320))
         squares = run.job.data.objects[run.job.data.objects["role"] != "object"]
         found = {photo: np.array([[*rows[CORNERS].iloc[0], 0.9, 0]]) for photo, rows in squares.groupby("photo")}
         outcomes = detections(run.job, {photo: found[photo] for photo in run.test}).outcomes()["outcome"]
         assert run.job.data.trained_classes == ["disc", "ring"]
-        dark = sum(int((images[:, 0] < 80).sum()) for images, _ in batches)
-        return dark, any(regions.ignored.any() for _, regions in batches), set(outcomes) - {"missed"}
+        places, origins = tiles._places(*samples)
+        within = squares.set_index("photo").loc[places, CORNERS] * tiles.geometry.scale - np.tile(origins, 2)
+        whole = ((within > -1) & (within < tiles.side + 1)).all(axis=1).mean()
+        return whole, any(regions.ignored.any() for _, regions in tiles.passes(*samples)), set(outcomes) - {"missed"}
 
     ignored, negative = seen("dataset.labels={square:null}"), seen("dataset.negatives=[Square]")
     assert ignored[1:] == (True, {"ignored"}) and negative[1:] == (False, {"false"})
-    assert negative[0] > ignored[0]
+    assert negative[0] > ignored[0] + 0.05
     assert seen("dataset.labels={square:dust}", "dataset.negatives=[dust]") == negative
     with pytest.raises(UserError, match="negatives names 'dust', but the labels are"):
         seen("dataset.negatives=[dust]")
