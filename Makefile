@@ -30,7 +30,7 @@ lint: install
 RESUMED := study_speed detector_accuracy detector_speed detector_optics page_speed predict_speed search_pruning transfer \
 	auto_accuracy study_power validation_folds
 AFRESH := command_speed interval_coverage validate_coverage augmentation_speed hybrid_speed mrmr_speed hybrid_scale \
-	sweep_scale sweep_kills audit_speed
+	sweep_scale sweep_kills audit_speed missing_boxes
 WORK := build/bench
 export YOLO_PYTHON ?= $(CURDIR)/build/yolo/bin/python
 

@@ -188,3 +188,18 @@ def test_a_dense_field_is_found_among_others():
     photos = {name: rng.uniform(0, (1200, 800), (300, 2)) for name in "abcd"}
     again = photos["a"] + (60, 40) + rng.normal(0, 1.5, (300, 2))
     assert fields_among(photos | {"e": again[(again < (1200, 800)).all(axis=1)][30:]}) == [("a", "e")]
+
+
+def test_boxes_that_were_taken_out_are_shown_as_missing(tmp_path):
+    root = tmp_path / "photos"
+    boxes = draw_photos(root, 30)
+    gone = boxes.iloc[[4, 30, 47, 71]]
+    boxes.drop(gone.index).to_csv(root / "boxes.csv", index=False)
+    for _ in range(2):  # the second replaces the first's files
+        assert "4 places in the photos may lack a box" in cli(tmp_path, "audit", root, "--independent", "--out", "out")
+    listed = pd.read_csv(tmp_path / "out/missing_boxes.csv").sort_values("image")
+    gone = gone.sort_values("image")
+    assert list(listed["image"]) == list("images/" + gone["image"]) and list(listed["may_be"]) == list(gone["label"])
+    np.testing.assert_allclose(listed[CORNERS], gone[CORNERS], atol=14)
+    with opened(tmp_path / "out/report.html") as page:
+        assert page.locator("h2:text('Boxes that may be missing') ~ .gallery").first.locator("img").count() == 4

@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from urine_lab.audit import labels, pixels
+from urine_lab.audit.missing import COLUMNS, Missing, missing_boxes
 from urine_lab.audit.page import audit_page
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, counted
 from urine_lab.core.options import named_as_flags
 from urine_lab.core.outputs import Output, free_folder
 from urine_lab.core.storage import digest, write_text
@@ -17,6 +18,7 @@ from urine_lab.core.tables import write_csv
 from urine_lab.data.crops import crops_of
 from urine_lab.data.loading import load_table
 from urine_lab.data.notes import Note
+from urine_lab.data.photos import photos_of
 from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 
@@ -35,6 +37,7 @@ class Audit:
     label_draft: dict[str, str]
     background: dict[str, float] = field(default_factory=dict)
     doubtful: pd.DataFrame = field(default_factory=pd.DataFrame)
+    missing: Missing = field(default_factory=lambda: Missing(pd.DataFrame(columns=COLUMNS), 0))
 
     @property
     def headline(self) -> str:
@@ -75,6 +78,12 @@ class Audit:
             else ""
         )
 
+    @property
+    def missing_sentence(self) -> str:
+        (boxes, searched), every = self.missing, len(self.table.images)
+        where = f"in a sample of {searched:,} of the {every:,} photos" if searched < every else "in the photos"
+        return f"{counted(len(boxes), 'place')} {where} may lack a box." if searched else ""
+
     def as_json(self) -> str:
         content = {
             "images": len(self.table.images),
@@ -91,6 +100,7 @@ class Audit:
             "label_draft": self.label_draft,
             "background": self.background,
             "doubtful_labels": self.doubtful.head(MOST_DOUBTFUL).to_dict("records"),
+            "missing_boxes": self.missing.boxes.head(MOST_DOUBTFUL).to_dict("records"),
         }
         return json.dumps(content, indent=1, ensure_ascii=False)
 
@@ -104,7 +114,7 @@ def default_folder(data: Path) -> Path:
 
 @named_as_flags()
 def audit(source: Source, out: Path) -> Audit:
-    """Writes `report.html`, `audit.json`, `groups.csv`, `images.csv` and `doubtful_labels.csv` into `out`."""
+    """Writes `report.html`, `audit.json` and the tables of docs/audit.md into `out`."""
     output = Output(out, "audit", Path(str(source.root or "")))
     with tempfile.TemporaryDirectory() as scratch:
         result = _examine(source, Path(scratch))
@@ -112,8 +122,10 @@ def audit(source: Source, out: Path) -> Audit:
         write_text(folder / "audit.json", result.as_json())
         write_csv(result.groups, folder / "groups.csv")
         write_csv(result.doubtful, folder / "doubtful_labels.csv")
+        if result.missing.photos:
+            write_csv(result.missing.boxes, folder / "missing_boxes.csv")
         write_csv(result.images, folder / "images.csv")
-        write_text(folder / "report.html", audit_page(result, result.doubtful.head(MOST_DOUBTFUL), folder))
+        write_text(folder / "report.html", audit_page(result, MOST_DOUBTFUL, folder))
     return result
 
 
@@ -127,6 +139,11 @@ def _examine(source: Source, cache: Path) -> Audit:
     problems += [labels.spelling_note(draft)] if draft else []
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
     result = Audit(table, classes, groups.reset_index(), problems, draft)
+    if table.boxed and len(classes):
+        try:
+            result.missing = missing_boxes(photos_of(table, source))
+        except UserError as error:
+            problems.append(Note(f"Missing boxes were not looked for: {error}", "not checked"))
     if len(classes) < 2:
         problems.append(
             Note(

@@ -21,7 +21,7 @@ SHOWN_AT_ONCE = 4
 _ABOUT_AN_IMAGE = ["patient", "specimen", "group", "partition"]
 
 
-def audit_page(result: Any, doubtful: pd.DataFrame, folder: Path) -> str:
+def audit_page(result: Any, most_crops: int, folder: Path) -> str:
     table, images = result.table, result.images.set_index("image")
     about = images[[name for name in _ABOUT_AN_IMAGE if name in images]]
     pictured = [_to_picture(note, table.images["partition"].to_dict()) for note in result.problems]
@@ -52,7 +52,8 @@ def audit_page(result: Any, doubtful: pd.DataFrame, folder: Path) -> str:
         "audit.html.j2",
         result=result,
         problems=list(map(problem, result.problems, pictured)),
-        doubtful=list(map(crop, doubtful.to_dict("records"))),
+        doubtful=list(map(crop, result.doubtful.head(most_crops).to_dict("records"))),
+        missing=list(map(crop, result.missing.boxes.head(most_crops).to_dict("records"))),
         classes=readable(result.classes, digits=2),
         groups=readable(result.groups.head(MOST_ROWS)),
         images=readable(result.images.head(MOST_ROWS)),

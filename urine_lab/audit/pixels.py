@@ -59,12 +59,15 @@ def doubtful_labels(crops: Crops, cache: Path) -> pd.DataFrame:
     return rows[(guesses != crops.targets) & ~np.isnan(own)].sort_values("chance_of_label", kind="stable")
 
 
+def default_backbone() -> Backbone:
+    default = yaml.safe_load((CONF / "model/classifier.yaml").read_text())
+    return Backbone(backbone=default["backbone"], pretrained=True, weights=None, size=SIDE)
+
+
 @torch.inference_mode()
 def _features(crops: Crops, cache: Path) -> np.ndarray:
     """Those of the default classifier's backbone as published, and the plain measurements."""
-    default = yaml.safe_load((CONF / "model/classifier.yaml").read_text())
-    backbone = Backbone(backbone=default["backbone"], pretrained=True, weights=None, size=SIDE)
-    network = backbone.create(load=True, max_stride=STRIDE).eval()
+    network = default_backbone().create(load=True, max_stride=STRIDE).eval()
     pixels, corners = torch.from_numpy(crops.pixels(SIDE, cache)), crops.rows[CORNERS].to_numpy()
     learnt = torch.cat([network(batch.float()) for batch in pixels.split(64)]).numpy()
     return np.hstack([learnt, describe(crops.pixels(background.SIDE, cache), corners[:, 2:] - corners[:, :2])])

@@ -39,6 +39,8 @@ def audit(options: Namespace) -> None:
         say(f"{note.kind.capitalize()}: {note}", "yellow")
     if not any(note.kind == "shortcut" for note in result.problems):
         say(result.background_sentence)
+    if result.missing_sentence:
+        say(result.missing_sentence)
     say(f"{counted(len(result.doubtful), 'label')} may be worth a look. Report: {out / 'report.html'}")
 
 

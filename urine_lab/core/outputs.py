@@ -39,6 +39,7 @@ _BEGINNINGS = {
         "groups.csv": r"\(group\)",
         "images.csv": r"image,group,images_in_group",
         "doubtful_labels.csv": r"image,xmin,.*,likelier,chance_of_label|\n\Z",
+        "missing_boxes.csv": r"image,xmin,.*,may_be,chance_of_a_particle",
     },
     "validate": {
         "agreement.csv": r"label,unit,specimens,patients,bias,",

@@ -84,14 +84,16 @@ class Photos(Samples):
         sizes = {"width": width, "height": height, "length": np.maximum(width, height), "side": np.sqrt(width * height)}
         return pd.DataFrame({"trained": particles["trained"], **sizes})
 
-    def regions(self, train: np.ndarray, level: Literal["trained", "scored"]) -> pd.DataFrame:
+    def regions(
+        self, train: np.ndarray, level: Literal["trained", "scored"], *, negatives: bool = False
+    ) -> pd.DataFrame:
         """The objects as a model trained on these photos can know them.
 
         A point gets the box within which its particle should lie. A class of this level is ignored if it has
-        no training box. Negatives are background, and so are not among them.
+        no training box. Negatives are background, and so are left out unless they are asked for.
         """
         usual = self.extents(train).groupby("trained")["side"].median()
-        objects = self.objects[self.objects["role"] != "negative"].copy()
+        objects = self.objects[(self.objects["role"] != "negative") | negatives].copy()
         sides = objects["trained"].map(usual).fillna(usual.median()) / self.zooms[objects["photo"]]
         reach = (sides * POINT_REACH / 2).where(objects["role"] == "point", 0)
         objects[CORNERS] += np.outer(reach, [-1, -1, 1, 1])
