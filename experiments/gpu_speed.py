@@ -19,8 +19,8 @@ from experiments.detector_accuracy import PEER
 from experiments.study_speed import peer_command
 
 STEPS, RUNS, PHOTOS = 700, 120, 1000
-STUDY = ["aug=exclude_one", "dataset=urised2k", f"trainer.steps={STEPS}"]
-DETECTOR = ["model=retinanet", "dataset=umid", "split=official"]
+STUDY = ["aug=exclude_one", "dataset=urised2k", f"trainer.steps={STEPS}", "trainer.cuda_graphs=true"]
+DETECTOR = ["model=retinanet", "dataset=umid", "split=official", "trainer.cuda_graphs=true"]
 Rows = Iterator[dict[str, Any]]
 
 
@@ -54,7 +54,7 @@ def detector(workdir: Path) -> Rows:
         (folder / f"{number}.jpg").symlink_to(labelled.root / name)
     predict = [sys.executable, "-m", "urine_lab", "predict", str(workdir / "outputs/d"), str(folder), "--out", out]
     commands = {
-        "predict": predict,
+        "predict --accelerator gpu": [*predict, "--accelerator", "gpu"],
         "predict --accelerator cpu": [*predict, "--accelerator", "cpu"],
         # Untrained, it finds nothing, and so has the least to do.
         "YOLO11n": [*PEER, "predict", "yolo11n.yaml", str(folder), str(workdir / "yolo")],

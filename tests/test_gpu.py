@@ -28,7 +28,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def photos(root):
-    return [*custom(root), "dataset.independent=true"]
+    return [*custom(root), "dataset.independent=true", "trainer.cuda_graphs=true"]
 
 
 @pytest.fixture

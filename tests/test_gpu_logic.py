@@ -75,6 +75,7 @@ def test_a_card_that_pytorch_cannot_run_is_passed_over(cards, capsys):
         ([], 80, 53, 7),
         ([], 4, 2, 1),
         (["trainer.workers=1"], 80, 1, 1),
+        (["trainer.cuda_graphs=false"], 80, 1, 1),
         (["callbacks=mixup"], 80, 1, 1),
         (["model.loss={_target_:torch.nn.CrossEntropyLoss}"], 80, 1, 1),
         (["trainer.precision=16-mixed"], 80, 1, 1),
@@ -83,7 +84,7 @@ def test_a_card_that_pytorch_cannot_run_is_passed_over(cards, capsys):
 )
 def test_small_runs_of_our_own_code_share_a_card(cards, tmp_path, shapes, overrides, memory, runs, processes):
     cards((9, 0), memory=memory * GIB)
-    slots = local_slots(plan(tmp_path, *custom(shapes), *overrides), 120)
+    slots = local_slots(plan(tmp_path, *custom(shapes), "trainer.cuda_graphs=true", *overrides), 120)
     assert (len(slots), len({slot.process for slot in slots})) == (runs, processes)
 
 

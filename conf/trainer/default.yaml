@@ -7,5 +7,6 @@ steps: null
 epochs: null  # rounds through the pool of aug.n_images, or through the training set
 max_time: null  # for each run, such as 90s or 20m; turned into steps once for the study
 
+cuda_graphs: false  # true: on a GPU, a small step is replayed as one graph, and many runs share the card
 precision: null  # 32-true, bf16-mixed or 16-mixed; null: mixed on a GPU
 micro_batch: null  # most images in one pass, above which a batch is accumulated; null: as memory allows

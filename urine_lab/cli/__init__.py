@@ -166,7 +166,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--classifier", type=Path, metavar="STUDY", help="a classifier that renames a detector's boxes")
     parser.add_argument("--relabel", metavar="CLASS", help="rename only the boxes of this class")
     parser.add_argument(
-        "--accelerator", choices=["auto", "cpu", "gpu"], default="auto", help="auto takes a CUDA GPU where there is one"
+        "--accelerator", choices=["auto", "cpu", "gpu"], default="cpu", help="auto takes a CUDA GPU where there is one"
     )
     _add_photo_options(parser)
 

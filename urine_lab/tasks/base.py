@@ -41,6 +41,7 @@ class Budget:
     batch_size: int
     passes_per_step: int  # above 1, a batch is accumulated
     precision: Precision
+    cuda_graphs: bool = False  # where the run allows them
     kept_share: float = 1  # a refit stops where its arm's runs got the weights that they kept
 
 

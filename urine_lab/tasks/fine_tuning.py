@@ -78,7 +78,7 @@ class FineTuning(Task, Backbone, Optimisation):
         return (
             settings
             | {"pretrained": self.pretrained or bool(self.warm_start)}
-            | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision)}
+            | {"budget": job.budget and (job.budget.passes_per_step, job.budget.precision, job.budget.cuda_graphs)}
         )
 
     def measure_pace(self, job: Job[Any], tested: int, slot: Slot) -> tuple[float, float]:
@@ -105,15 +105,18 @@ class FineTuning(Task, Backbone, Optimisation):
 
         at_once = training.micro_batch or training.bytes_for_a_pass() // (BYTES_PER_INPUT_PIXEL * side**2)
         passes = min(math.ceil(self.batch_size / max(at_once, 1)), self.batch_size // least_in_a_pass)
-        return Budget(min(limits, default=usual), self.batch_size, passes, training.chosen_precision())
+        steps, graphs = min(limits, default=usual), training.cuda_graphs
+        return Budget(steps, self.batch_size, passes, training.chosen_precision(), graphs)
 
     def input_side(self, job: Job[Any]) -> int:
         return self.size
 
     def bytes_as_a_graph(self, job: Job[Any]) -> int | None:
+        if not job.budget or not job.budget.cuda_graphs:
+            return None
         # A user's code may do anything in a step, and 16-mixed decides on the host whether to skip one.
         own_code = self.target or any(targets_in([self.model_dump(), job.policy.identity()]))
-        if own_code or job.callbacks or job.trainer_options or not job.budget or job.budget.precision == "16-mixed":
+        if own_code or job.callbacks or job.trainer_options or job.budget.precision == "16-mixed":
             return None
         pixels = self.batch_size * self.input_side(job) ** 2
         small = pixels <= MOST_PIXELS_OF_A_GRAPH and job.budget.passes_per_step == 1

@@ -66,6 +66,7 @@ class Training(Settings):
     precision: Precision | None
     accelerator: Accelerator
     workers: PositiveInt | None
+    cuda_graphs: bool = False
 
     @model_validator(mode="after")
     def _lightning_takes_the_others(self) -> Self:
