@@ -7,6 +7,7 @@ What WORKDIR holds already is not trained again.
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ from urine_lab.inference.evaluate import evaluate
 CELLS = {"rbc": "erythrocyte", "pus": "leukocyte", "ep": "epithelial"}
 # About five minutes of training on 2 cores, and two
 STEPS = {"urised2k": 4000, "umid": 600}
-AS_THE_OTHER_NAMES_THEM = {
+AS_THE_OTHER_NAMES_THEM: dict[str, dict[str, Any]] = {
     "umid": {
         "labels": CELLS | {"missedlabel": None},
         "points": {f"point-{short}": name for short, name in CELLS.items()},

@@ -8,6 +8,7 @@ FOLDER is written by experiments.study_speed. With +steps=N for +epochs, it has 
 import os
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import Augmentor
 import hydra
@@ -120,4 +121,6 @@ def main(config: DictConfig) -> None:
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    main()
+    # Hydra 1.3 has a help text that argparse refuses since Python 3.14.
+    with patch("argparse.ArgumentParser._check_help", create=True):
+        main()

@@ -1,6 +1,7 @@
 """The `urine-lab` command. Nothing heavy is imported here, so that --help is instant."""
 
 import argparse
+import atexit
 import gc
 import io
 import json
@@ -23,6 +24,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names may have letters that the terminal lacks
     training = arguments[:1] == ["run"]
+    atexit.register(_end_stderr)  # first, so that it runs after the libraries' handlers
     try:
         _refuse_names_that_are_not_utf8([os.getcwd(), *arguments])
         if training:
@@ -45,6 +47,12 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(130)
     finally:
         gc.freeze()  # a last collection over the whole stack would delay the exit by a second
+
+
+def _end_stderr() -> None:
+    """Without a last garbage collection, Triton's bindings list their objects as leaks while Python shuts down."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _fail(message: str) -> None:

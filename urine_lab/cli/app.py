@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from urine_lab.cli.overrides import CommandLine
+from urine_lab.cli.overrides import CommandLine, hydras_help_allowed
 from urine_lab.core.errors import UserError, no_such_option
 from urine_lab.core.settings import CONF
 from urine_lab.execution.processes import heavy_imports, preloading
@@ -93,6 +93,7 @@ def run(arguments: Sequence[str]) -> Path | None:
         with (
             patch.object(sys, "argv", [sys.argv[0], *application.command_line.for_hydra()]),
             patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+            hydras_help_allowed(),
         ):
             hydra.main(str(CONF), "config", version_base="1.3")(main)()
     except (HydraException, OmegaConfBaseException) as error:

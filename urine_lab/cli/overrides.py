@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from argparse import ArgumentParser
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
+from unittest.mock import patch
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.config_loader import ConfigLoader
@@ -21,7 +23,7 @@ _OPEN_MAPPINGS = re.compile(
     r"(dataset\.(columns|labels|points|hierarchy|prevalence)|search\.(sampler|pruner))[.=]"
     r"|(dataset\.format|callbacks|model\.(network|loss|optimizer|scheduler|classifier))\."
     r"|(aug\.operations|model\.blocks|model\.classifiers)\.\w+=\{.*_target_"
-    r"|trainer\.(?!(steps|epochs|max_time|micro_batch|precision|accelerator|workers)=)"
+    r"|trainer\.(?!(steps|epochs|max_time|micro_batch|precision|accelerator|workers|cuda_graphs)=)"
     r"|hydra\.job\.env_set\."
 )
 _OWN_ENTRY = re.compile(r"\+*((aug\.operations|model\.blocks|model\.classifiers)\.\w+\.)_target_=")
@@ -29,6 +31,11 @@ _FREE_TEXT = re.compile(
     r"(study|workdir|tracking\.uri|search\.storage|dataset\.(root|metadata|group_pattern)|.*\.weights)=(.*)", re.S
 )
 _FOLDERS = re.compile(r"(dataset\.root)=(\[(.+)\])", re.S)
+
+
+def hydras_help_allowed() -> AbstractContextManager[object]:
+    """Hydra 1.3 has a help text that is no string, which argparse refuses since Python 3.14."""
+    return patch.object(ArgumentParser, "_check_help", lambda *_: None, create=True)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,8 @@ class CommandLine:
 
     @classmethod
     def of(cls, arguments: Sequence[str]) -> "CommandLine":
-        parser = get_args_parser()
+        with hydras_help_allowed():
+            parser = get_args_parser()
         parser.add_argument("--format", dest="overrides_format")
         given = parser.parse_intermixed_args(arguments)
         layout = [f"dataset.format={given.overrides_format}"] if given.overrides_format else []

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 from urine_lab.core.terminal import say
@@ -16,7 +16,6 @@ from urine_lab.core.terminal import say
 if TYPE_CHECKING:
     import numpy as np
 
-Content = TypeVar("Content")
 # What NumPy, JSON and Parquet raise for a file that is cut short
 DAMAGE = (ValueError, EOFError, BadZipFile)
 
@@ -81,7 +80,7 @@ def discard_damaged(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def cached(path: Path, write: Callable[[Path], object], read: Callable[[Path], Content]) -> Content:
+def cached[Content](path: Path, write: Callable[[Path], object], read: Callable[[Path], Content]) -> Content:
     """Read a file, after writing it if it is missing or damaged."""
     if path.exists():
         try:

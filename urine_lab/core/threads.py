@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TypeVar
 
 import joblib
 from rich.progress import track
@@ -13,8 +12,6 @@ from urine_lab.core.memory import keep_freed_memory, release_freed_memory
 from urine_lab.core.terminal import console
 
 BETWEEN_RELEASES = 32
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 
 def limited(threads: int) -> int:
@@ -23,7 +20,7 @@ def limited(threads: int) -> int:
     return min(threads, int(limit)) if limit.isdigit() and int(limit) else threads
 
 
-def on_all_cores(work: Callable[[Given], Made], items: Sequence[Given], title: str) -> Iterator[Made]:
+def on_all_cores[Given, Made](work: Callable[[Given], Made], items: Sequence[Given], title: str) -> Iterator[Made]:
     """The results in order, with a progress bar. A core for each is faster than all cores on each layer."""
     keep_freed_memory()
     cores = limited(joblib.cpu_count())

@@ -58,7 +58,7 @@ def best_step(evidence: Callable[[int], np.ndarray], particles: Callable[[int], 
     if total(best) < CLEAR_GAIN * total(0) or not shown.any():
         return 0, particles(0).sum() >= ENOUGH_PARTICLES
     agreeing = (evidence(best) > evidence(0))[shown].mean() >= AGREEING
-    return best, agreeing and particles(best).sum() >= ENOUGH_PARTICLES
+    return best, bool(agreeing and particles(best).sum() >= ENOUGH_PARTICLES)
 
 
 class _Sample:

@@ -1,17 +1,15 @@
 """Folding batch normalisation into the convolutions before it, which makes prediction faster."""
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-Network = TypeVar("Network", bound=nn.Module)
-
 
 @torch.no_grad()
-def folded(network: Network, example: torch.Tensor) -> Network:
+def folded[Network: nn.Module](network: Network, example: torch.Tensor) -> Network:
     """A copy for evaluation. The network must give a tensor, or a tuple of them, for the example."""
     plain, fast = copy.deepcopy(network).eval(), copy.deepcopy(network).eval()
     names = {layer: name for name, layer in fast.named_modules()}

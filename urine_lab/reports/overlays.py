@@ -62,7 +62,7 @@ def close_up(photo: Image.Image, mark: Mark) -> dict[str, Any]:
     """The same for one box and what lies around it."""
     window = windows_around(np.array([mark.corners]), np.array(photo.size), 0.4)[0]
     window = np.append(np.floor(window[:2]), np.ceil(window[2:]))
-    cut, moved = photo.crop(tuple(window)), mark._replace(corners=mark.corners - np.tile(window[:2], 2))
+    cut, moved = photo.crop(tuple(window)), mark._replace(corners=(mark.corners - np.tile(window[:2], 2)).tolist())
     return {"uri": data_uri(_jpeg(cut, 3 * THUMBNAIL), "jpeg"), "drawing": drawing(cut.size, [moved]) | {"close_up": 1}}
 
 

@@ -98,7 +98,7 @@ def _axis(axes: Axes, at: int, values: pd.Series, logarithmic: bool) -> np.ndarr
     else:
         texts = ["null" if value is None else str(value) for value in values]
         _, firsts, places = np.unique(texts, return_index=True, return_inverse=True)
-        labels = {index: texts[index] for index in firsts}
+        labels = {index: texts[index] for index in firsts.tolist()}
     heights = (places - places.min()) / np.ptp(places) if np.ptp(places) else np.full(len(places), 0.5)
     axes.vlines(at, 0, 1, color="black", linewidth=0.7)
     for index, text in labels.items():

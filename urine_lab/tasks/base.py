@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 CHECKPOINT_FILE = "resume.ckpt"
 # For each name, (step, value) pairs.
 Curves = dict[str, list[tuple[int, float]]]
-Kind = TypeVar("Kind", bound=Samples)
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Job(Generic[Kind]):
+class Job[Kind: Samples]:
     """All that training may see: there are no test rows in it."""
 
     data: Kind

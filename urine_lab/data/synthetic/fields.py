@@ -48,6 +48,6 @@ def _scatter(count: int, rng: np.random.Generator) -> tuple[np.ndarray, list[tup
         placed.append((centre, radius))
         crystal = crystal_layer(shape, side, radius, rng)
         field[top : top + side, left : left + side] *= crystal
-        rows, columns = np.nonzero(np.abs(crystal - 1).max(axis=2) > _VISIBLE)
-        boxes.append((left + columns.min(), top + rows.min(), left + columns.max() + 1, top + rows.max() + 1, shape))
+        rows, columns = (own.tolist() for own in np.nonzero(np.abs(crystal - 1).max(axis=2) > _VISIBLE))
+        boxes.append((left + min(columns), top + min(rows), left + max(columns) + 1, top + max(rows) + 1, shape))
     return field, boxes

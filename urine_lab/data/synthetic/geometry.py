@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Points = NDArray[np.complex128]
-Gain = NDArray[np.float64]
+type Points = NDArray[np.complex128]
+type Gain = NDArray[np.float64]
 
 
 class Plate(NamedTuple):

@@ -12,7 +12,7 @@ from scipy import ndimage
 from .geometry import Drawing, Gain, Plate, Points, points, random_heading
 from .shapes import SHAPES
 
-Layer = NDArray[np.float32]
+type Layer = NDArray[np.float32]
 
 # Pillow does not antialias polygons, so they are painted large and averaged down.
 _SUPERSAMPLING = 3
