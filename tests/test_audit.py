@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from helpers import cli, custom, draw_class_folders, draw_photos, noise, save, table
+from helpers import cli, custom, draw_class_folders, draw_photos, in_process, noise, save, table
 from hypothesis import given
 from hypothesis import strategies as st
 from services import opened
@@ -196,7 +196,9 @@ def test_boxes_that_were_taken_out_are_shown_as_missing(tmp_path):
     gone = boxes.iloc[[4, 30, 47, 71]]
     boxes.drop(gone.index).to_csv(root / "boxes.csv", index=False)
     for _ in range(2):  # the second replaces the first's files
-        assert "4 places in the photos may lack a box" in cli(tmp_path, "audit", root, "--independent", "--out", "out")
+        assert "4 places in the photos may lack a box" in in_process(
+            tmp_path, "audit", root, "--independent", "--out", "out"
+        )
     listed = pd.read_csv(tmp_path / "out/missing_boxes.csv").sort_values("image")
     gone = gone.sort_values("image")
     assert list(listed["image"]) == list("images/" + gone["image"]) and list(listed["may_be"]) == list(gone["label"])

@@ -178,7 +178,7 @@ def test_a_classifier_renames_a_detectors_boxes(detector, classifier, lab, tmp_p
 def test_photos_of_another_scale_are_rescaled_and_odd_particles_flagged(detector, tmp_path):
     def flags(photo, **options):
         predict(detector[1], save(photo, tmp_path / "photo.png"), tmp_path / "out", **options)
-        return pd.read_csv(tmp_path / "out/particles.csv").fillna({"flag": ""})["flag"].str.contains("unlike").tolist()
+        return pd.read_csv(tmp_path / "out/particles.csv", na_filter=False)["flag"].str.contains("unlike").tolist()
 
     usual = field("disc", "square")
     assert flags(usual) == flags(usual.resize((720, 240)), pixel_size=0.5 / 3) == [False, False]

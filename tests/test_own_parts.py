@@ -122,7 +122,7 @@ def test_from_a_wheel_own_parts_train_and_only_an_edit_of_training_code_retrains
     assert "The code of my_parts has changed" in output and "2 finished runs will be trained again" in output
     assert not set(edited["run_id"]) & set(first["run_id"]) and not edited["val_loss"].equals(first["val_loss"])
 
-    edit(installed / "urine_lab/tasks/classifier/module.py", "self.log_loss(loss)", "self.log_loss(-loss)")
+    edit(installed / "urine_lab/tasks/classifier/module.py", "return loss", "return -loss")
     output, changed = study(arms)
     assert "The code of Urine Lab has changed" in output and not set(changed["run_id"]) & set(edited["run_id"])
 

@@ -3,14 +3,17 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
 from urine_lab.core.storage import digest
 from urine_lab.features.blocks import extractors_of
+from urine_lab.models.estimators import ESTIMATORS, class_scores
 from urine_lab.reports.build import Report
 from urine_lab.runs.manifest import Manifest
+from urine_lab.tasks.hybrid.predictor import load_fitted
 from urine_lab.tasks.registry import AnyTask
 
 BUNDLES = json.loads((Path(__file__).parent / "stored/bundles-v1.json").read_text())
@@ -21,6 +24,16 @@ def test_a_version_1_bundle_builds_a_network_that_its_weights_fit(name):
     task = TypeAdapter(AnyTask).validate_python(Manifest.model_validate(BUNDLES[name]["manifest"]).model)
     network = task.build_network(3, load=False) if name == "classifier" else extractors_of(task.active, load=False)
     assert digest({key: list(value.shape) for key, value in network.state_dict().items()}) == BUNDLES[name]["tensors"]
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*RandomForestClassifier")
+def test_classifiers_that_scikit_learn_1_9_saved_give_the_same_scores():
+    """They were fitted on a few random numbers. The forest stands for a user's own classifier."""
+    stored = load_fitted(Path(__file__).parent / "stored/sklearn-1.9.skops")
+    features = stored["scaler"].transform(stored["features"])
+    assert set(stored["estimators"]) == {*ESTIMATORS, "forest"}
+    for name, estimator in stored["estimators"].items():
+        np.testing.assert_allclose(class_scores(estimator, features, 3), stored["scores"][name], err_msg=name)
 
 
 def test_a_version_1_study_is_reported_without_its_photos(tmp_path):

@@ -77,7 +77,7 @@ def test_one_set_gives_the_same_table_in_every_format(tmp_path):
             save(noise(at), tmp_path / layout / name)
     write_coco(tmp_path / "coco/result.json", photos)
     (tmp_path / "yolo/classes.txt").write_text("pus\nrbc\n")
-    rows = [("empty.png",)]
+    rows = [("empty.png", *[None] * 5)]
     for name, listed in photos.items():
         write_voc((tmp_path / "voc" / name).with_suffix(".xml"), listed)
         lines = (

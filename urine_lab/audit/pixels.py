@@ -51,7 +51,7 @@ def doubtful_labels(crops: Crops, cache: Path) -> pd.DataFrame:
     chances = np.full((len(features), len(classes)), np.nan)
     # By image, not by group: a slip shows best against the other labels of its own specimen.
     for train, test in _folds(crops, crops.rows["image"]):
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=300, tol=1e-3))
+        model = make_pipeline(StandardScaler(), LogisticRegression(alpha=10, max_iter=300, tol=1e-3))
         model.fit(features[train], crops.targets[train])
         chances[np.ix_(test, model.classes_)] = model.predict_proba(features[test])
     own, guesses = chances[np.arange(len(chances)), crops.targets], np.nan_to_num(chances).argmax(axis=1)

@@ -62,7 +62,7 @@ def read_manual_counts(
     parts = rows["given"].map(comparable).groupby(rows["label"]).transform("nunique")
     cells = rows.assign(parts=parts).groupby(["specimen", "label"])
     counts = cells["manual"].sum().where(cells["manual"].count() == cells["parts"].first()).dropna().reset_index()
-    counts["patient"] = counts["specimen"].map(patients.first().to_dict()).fillna("").astype(str)
+    counts["patient"] = counts["specimen"].map(patients.first().to_dict()).astype(str).fillna("")
     return ManualCounts(counts, unit, list(notes), cautions)
 
 

@@ -50,6 +50,11 @@ def make_estimator(name: str, options: dict[str, Any], seed: int) -> Any:
         raise UserError(f"model.classifier={name}: choose from {', '.join(ESTIMATORS)}, or give it a _target_.")
     estimator = ESTIMATORS[name]()
     seeded = {"random_state": seed} if "random_state" in estimator.get_params() else {}
+    if name == "logistic" and isinstance(options.get("C"), int | float):
+        if options["C"] <= 0:
+            raise UserError("model.classifiers.logistic.C must be positive.")
+        # Configs keep the C that papers give. scikit-learn takes its inverse.
+        options = {key: value for key, value in options.items() if key != "C"} | {"alpha": 1 / options["C"]}
     try:
         return estimator.set_params(**seeded | options)
     except ValueError as error:

@@ -1,5 +1,6 @@
 """A saved hybrid model as a function of particles. Its networks may be PyTorch's or ONNX files."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,12 @@ from urine_lab.data.crops import Particles
 from urine_lab.features.blocks import AnyBlock, ImageBlock, Size
 
 FITTED_FILE = "fitted.skops"
+
+# tests/test_stored_formats.py opens these as an earlier scikit-learn saved them.
+_TESTED_ACROSS_VERSIONS = (
+    "StandardScaler|DecisionTreeClassifier|LinearDiscriminantAnalysis|GaussianNB|SVC|KNeighborsClassifier"
+    "|BaggingClassifier|LogisticRegression"
+)
 
 
 def predictor(
@@ -47,9 +54,13 @@ def load_fitted(path: Path) -> dict[str, Any]:
     import skops.io
 
     from urine_lab.models.estimators import TRUSTED_TYPES
+    from urine_lab.models.stored_trees import with_current_trees
 
-    others = [name for name in skops.io.get_untrusted_types(file=path) if name not in TRUSTED_TYPES]
+    saved = with_current_trees(path.read_bytes())
+    others = [name for name in skops.io.get_untrusted_types(data=saved) if name not in TRUSTED_TYPES]
     if others:
         require_trust(f"{path.name} holds types that Urine Lab never saves: {', '.join(others)}")
         locate(others[0].partition(".")[0])  # which makes the current folder's modules importable
-    return skops.io.load(path, trusted=[*TRUSTED_TYPES, *others])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", f"Trying to unpickle estimator ({_TESTED_ACROSS_VERSIONS}) ")
+        return skops.io.loads(saved, trusted=[*TRUSTED_TYPES, *others])
