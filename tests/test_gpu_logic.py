@@ -1,6 +1,7 @@
 """What can be shown of the GPU's paths without one. test_gpu.py has the rest."""
 
 import multiprocessing
+import os
 import threading
 from contextlib import suppress
 from types import SimpleNamespace
@@ -25,6 +26,7 @@ from urine_lab.runs.records import Record
 from urine_lab.runs.runner import execute
 from urine_lab.study.session import local_slots
 from urine_lab.tasks.fine_tuning_module import FineTuningModule
+from urine_lab.tasks.trainer import trainer_for
 from urine_lab.tasks.training import GIB, Slot
 
 
@@ -86,6 +88,17 @@ def test_small_runs_of_our_own_code_share_a_card(cards, tmp_path, shapes, overri
     cards((9, 0), memory=memory * GIB)
     slots = local_slots(plan(tmp_path, *custom(shapes), "trainer.cuda_graphs=true", *overrides), 120)
     assert (len(slots), len({slot.process for slot in slots})) == (runs, processes)
+
+
+@pytest.mark.parametrize("graphs", [False, True])
+def test_lightning_gets_the_runs_own_card_and_deterministic_algorithms(cards, tmp_path, shapes, monkeypatch, graphs):
+    cards((9, 0), (9, 0))
+    monkeypatch.setattr("os.environ", os.environ.copy())
+    job = planned_run(tmp_path, *custom(shapes), f"trainer.cuda_graphs={graphs}").job
+    trainer = trainer_for(job, "cuda:1", [], tmp_path, precision=job.budget.precision)
+    assert trainer.strategy.root_device == torch.device("cuda:1") and torch.are_deterministic_algorithms_enabled()
+    trainer_for(job, "cpu", [], tmp_path)
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 class Operations(TorchDispatchMode):

@@ -151,13 +151,14 @@ class FineTuning(Task, Backbone, Optimisation):
         keep_freed_memory()
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(job.split_seed)
-        if device != "cpu":
+        if graphed := device != "cpu" and bool(self.bytes_as_a_graph(job)):
             leave_default_stream(device)
+        if device != "cpu":
             torch.backends.cudnn.allow_tf32 = False  # so that its scores are those that its bundle gives on a CPU
             torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         module, data = self.module(job), self.data_module(job, device=device)
         budget, (epochs, epochs_between_validations) = data.budget, data.divide_budget(self.validations)
-        module.schedule_steps, module.graphed = budget.steps, device != "cpu" and bool(self.bytes_as_a_graph(job))
+        module.schedule_steps, module.graphed = budget.steps, graphed
         with tempfile.TemporaryDirectory() as scratch, quietly():
             folder = folder or Path(scratch)
             history, resuming = History(), Resuming(folder / CHECKPOINT_FILE)

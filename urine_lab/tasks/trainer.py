@@ -100,7 +100,7 @@ def trainer_for(job: Job[Any], device: str, callbacks: Sequence[Callback], folde
         "deterministic": "warn" if place.type == "cuda" else False,
     }
     return Trainer(
-        accelerator=_SharedGpu() if place.type == "cuda" else "cpu",
+        accelerator=_SharedGpu() if place.type == "cuda" and job.budget and job.budget.cuda_graphs else place.type,
         devices=[place.index] if place.type == "cuda" else 1,
         # Otherwise a run inside a Slurm or MPI job takes itself for one rank of many.
         plugins=[LightningEnvironment()],
