@@ -190,6 +190,12 @@ def test_a_dense_field_is_found_among_others():
     assert fields_among(photos | {"e": again[(again < (1200, 800)).all(axis=1)][30:]}) == [("a", "e")]
 
 
+def test_one_photo_is_not_reported_as_checked(tmp_path):
+    draw_photos(tmp_path / "photos", 1)
+    output = in_process(tmp_path, "audit", "photos", "--independent")
+    assert "1 labelled image in 1 group" in output and "Not checked" in output and " may " not in output
+
+
 def test_boxes_that_were_taken_out_are_shown_as_missing(tmp_path):
     root = tmp_path / "photos"
     boxes = draw_photos(root, 30)

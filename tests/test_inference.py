@@ -556,6 +556,34 @@ def test_calibrate_finds_the_best_thresholds_and_remembers_its_photos(detector, 
         calibrate(strict, tmp_path / "faint", tmp_path / "few", independent=True)
 
 
+def test_a_printed_sheet_has_its_own_warnings_and_names_no_other_specimen(detector, tmp_path):
+    for name in ("Meyer/1", "Meyer/2", "Smith/1"):
+        save(field("disc"), tmp_path / f"new/{name}.png")
+    (tmp_path / "new/Meyer/3.png").write_text("no picture")
+    predict(detector[1], tmp_path / "new", tmp_path / "out")
+    with opened(tmp_path / "out/report.html") as page:
+        sheets = {}
+        for name in ("Meyer", "Smith"):
+            page.select_option("#specimen", name)
+            page.wait_for_selector(f"#name:text('{name}')")
+            sheets[name] = " ".join(printed_pages(page)[0].split())
+    assert "are identical" in sheets["Meyer"] and "could not be read" in sheets["Meyer"]
+    assert not any(text in sheets["Smith"] for text in ("Meyer", "are identical", "could not be read"))
+
+
+def test_a_class_of_the_model_is_refused_as_a_negative_until_it_is_renamed(detector, tmp_path):
+    draw_photos(root := tmp_path / "other", 3)
+    for path in root.glob("images/*"):
+        Image.open(path).point(lambda value: value + 1).save(path)
+    options = {"independent": True, "other_patients": True}
+    with pytest.raises(UserError, match="one of the model's classes"):
+        evaluate(detector[1], root, negatives=["square"], **options)
+    boxes = evaluate(
+        detector[1], root, labels={"square": "dust", "disc": "<script>"}, negatives=["dust"], **options
+    ).predictions
+    assert set(boxes["outcome"][boxes["label"] == "square"]) == {"false"}
+
+
 def test_choose_lists_new_photos_with_what_is_not_labelled_yet(detector, lab, tmp_path):
     shutil.copytree(lab[0] / "images", tmp_path / "new/known")
     for name, shapes in {"copy": ["ring"] * 4, "empty": [], "rings": ["ring"] * 4}.items():
@@ -563,12 +591,13 @@ def test_choose_lists_new_photos_with_what_is_not_labelled_yet(detector, lab, tm
     output = in_process(tmp_path, "predict", detector[1], "new", "--choose", "99", "--out", "new/out")
     listed, trained = pd.read_csv(tmp_path / "new/out/to_label.csv"), Bundle(detector[1]).manifest.trained_images
     assert (
-        len(listed) == 26 - len(trained)
+        len(listed) == 2
+        and len(trained) < 24
         and listed["image"].is_unique
         and "all that are new" in " ".join(output.split())
     )
     assert listed.iloc[-1].tolist() == ["S/empty.png", "S", 0]
-    assert predict(detector[1], tmp_path / "new", choose=3).to_label.equals(listed[:3])
+    assert predict(detector[1], tmp_path / "new", choose=1).to_label.equals(listed[:1])
 
 
 def test_the_choice_prefers_uncovered_clusters_few_marks_and_other_specimens():

@@ -41,11 +41,11 @@ class Audit:
 
     @property
     def headline(self) -> str:
-        table = self.table
+        table, classes = self.table, "class" if len(self.classes) == 1 else "classes"
         joined = "" if table.group_noun == table.level else ", or several that belong together"
         return (
-            f"{len(table.images):,} labelled images in {table.images['group'].nunique():,} groups, with "
-            f"{self.classes['objects'].sum():,} usable objects of {len(self.classes)} classes. "
+            f"{counted(len(table.images), 'labelled image')} in {counted(table.images['group'].nunique(), 'group')}, "
+            f"with {counted(self.classes['objects'].sum(), 'usable object')} of {len(self.classes)} {classes}. "
             f"A group is one {table.level}{joined}."
         )
 
@@ -83,6 +83,10 @@ class Audit:
         (boxes, searched), every = self.missing, len(self.table.images)
         where = f"in a sample of {searched:,} of the {every:,} photos" if searched < every else "in the photos"
         return f"{counted(len(boxes), 'place')} {where} may lack a box." if searched else ""
+
+    @property
+    def doubtful_sentence(self) -> str:
+        return f"{counted(len(self.doubtful), 'label')} may be worth a look." if len(self.doubtful.columns) else ""
 
     def as_json(self) -> str:
         content = {
@@ -139,7 +143,10 @@ def _examine(source: Source, cache: Path) -> Audit:
     problems += [labels.spelling_note(draft)] if draft else []
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
     result = Audit(table, classes, groups.reset_index(), problems, draft)
-    if table.boxed and len(classes):
+    if particles["image"].nunique() < 2:
+        problems.append(Note("With objects in under two images, labels and background are not checked.", "not checked"))
+        return result
+    if table.boxed:
         try:
             result.missing = missing_boxes(photos_of(table, source))
         except UserError as error:

@@ -36,12 +36,10 @@ def audit(options: Namespace) -> None:
     say(result.headline, "bold")
     print_table(readable(result.classes, digits=2), ["class"])
     for note in result.problems:
-        say(f"{note.kind.capitalize()}: {note}", "yellow")
+        say(f"{note.kind.capitalize()}: {note.removeprefix('Ignored: ')}", "yellow")
     if not any(note.kind == "shortcut" for note in result.problems):
         say(result.background_sentence)
-    if result.missing_sentence:
-        say(result.missing_sentence)
-    say(f"{counted(len(result.doubtful), 'label')} may be worth a look. Report: {out / 'report.html'}")
+    say(" ".join(filter(None, [result.missing_sentence, result.doubtful_sentence, f"Report: {out / 'report.html'}"])))
 
 
 def predict(options: Namespace) -> None:
@@ -66,10 +64,16 @@ def predict(options: Namespace) -> None:
     if result.to_label is not None:
         say("The photos that are most worth labelling:")
         print_table(result.to_label.astype(str), ["image", "specimen"], most_rows=40 if options.out else None)
+    formats = [name for name in ("voc", "coco", "yolo", "label_studio") if getattr(options, name)]
+    if formats:
+        say(f"Pre-labels: {', '.join(str(options.out / name) for name in formats)}")
     _say_report(options)
     if result.unreadable:
         listed = some(f"{name} ({cause})" for name, cause in sorted(result.unreadable.items()))
-        raise UserError(f"Could not read {listed}. The results cover the other images; replace these and run again.")
+        out = " with another --out" if formats else ""
+        raise UserError(
+            f"Could not read {listed}. The results cover the other images; replace these and run again{out}."
+        )
 
 
 def evaluate(options: Namespace) -> None:

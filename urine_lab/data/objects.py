@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from urine_lab.core.errors import counted, some
+from urine_lab.core.errors import UserError, counted, some
 from urine_lab.core.options import option
 from urine_lab.data.file_index import comparable
 from urine_lab.data.notes import Note
@@ -13,10 +13,11 @@ from urine_lab.data.source import Source
 from urine_lab.data.table import CORNERS
 
 MIN_BOX_SIDE = 2
+# How each is introduced, and its kind of note
 _ROLES = {
-    "ignore": "Ignored",
-    "point": "Points, which only train a detector",
-    "negative": "None of the classes, which a detector takes as background and a classifier leaves out",
+    "ignore": ("Ignored", "ignored"),
+    "point": ("Points, which only train a detector", "ignored"),
+    "negative": ("Negatives, which are background to a detector and give no crops", ""),
 }
 
 
@@ -28,6 +29,11 @@ def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults:
         names[key] = spellings.mode().iloc[0]
         if spellings.nunique() > 1:
             notes.append(Note(f"Took the labels {some(sorted(spellings.unique()))} as one, {names[key]}.", "spelling"))
+
+    negatives = set(map(comparable, source.negatives))
+    taken = [*(label for label, new in (source.labels or {}).items() if not new), *(source.points or {})]
+    if both := [label for label in taken if comparable(label) in negatives]:
+        raise UserError(f"{option('negatives')} names '{both[0]}', which is also ignored or a point. Choose one.")
 
     roles = dict.fromkeys(names, "object")
     present = sorted(names.values())
@@ -55,19 +61,16 @@ def map_labels(objects: pd.DataFrame, source: Source, notes: list[Note], faults:
                 notes.append(Note(f"{option(setting)} names '{given}', which no object has."))
 
     names = {key: spellings_of[comparable(name)] for key, name in names.items()}
-    # So is a label that was merged into a negative one.
-    negatives = set(map(comparable, source.negatives))
+    # A label that was merged into a negative is one too.
     roles |= {key: "negative" for key in names if comparable(names[key]) in negatives and roles[key] != "ignore"}
     objects = objects.assign(label=keys.map(names), role=keys.map(roles))
     if "point" in objects:
         objects.loc[objects.pop("point").astype(bool) & (objects["role"] == "object"), "role"] = "point"
     if "ignored" in objects:
         objects.loc[objects.pop("ignored").astype(bool), "role"] = "ignore"
-    for role, text in _ROLES.items():
+    for role, (text, kind) in _ROLES.items():
         if len(counts := objects["label"][objects["role"] == role].value_counts().sort_index()):
-            notes.append(
-                Note(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}.", "ignored")
-            )
+            notes.append(Note(f"{text}: {', '.join(f'{count} {label}' for label, count in counts.items())}.", kind))
     return objects
 
 

@@ -226,7 +226,7 @@ def whole_table(
     """The sheets of a small table that has no room for faults, and what was used of them."""
     workbook = read_workbook(path, is_header, columns)
     if not workbook.sheets:
-        raise UserError(f"{path} has no header with the columns {expected}. Add one.")
+        raise UserError(f"{path} has no header with the columns {expected}. Lay the table out in that way.")
     refuse([fault for sheet in workbook.sheets for fault in sheet.check(roles)], audited=False)
     accounts = [sheet.account(roles, str(path)) for sheet in workbook.sheets]
     return workbook.sheets, [*accounts, *other_worksheets(workbook, str(path))]

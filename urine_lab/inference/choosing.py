@@ -69,7 +69,7 @@ class Chooser:
 
     def choose(self, photos: pd.DataFrame, picture: Callable[[str], Image.Image | None], count: int) -> pd.DataFrame:
         """`photos` has `specimen`, `digest`, `pixel_size`, `zoom`, and the number of `particles` that were found."""
-        photos = photos.drop_duplicates("digest")
+        photos = photos[~photos["digest"].isin(self._bundle.manifest.tested_images)].drop_duplicates("digest")
         photos = photos.assign(labelled=photos["digest"].isin(self._bundle.manifest.trained_images))
         every = photos.sample(frac=1, random_state=0)
         new, known = every[~every["labelled"]], every[every["labelled"]]

@@ -20,6 +20,7 @@ from urine_lab.data.source import Source
 from urine_lab.data.table import Table
 from urine_lab.inference.evaluation import CropOutcomes, Outcomes, PhotoOutcomes
 from urine_lab.inference.model import Model
+from urine_lab.inference.provenance import Provenance
 from urine_lab.reports.html import MOST_ROWS, readable, render
 from urine_lab.reports.statistics import over_resamples
 
@@ -79,7 +80,7 @@ def evaluate(
         for name in ("metrics", "per_class", "specimens", "confusion", *(["per_site"] if by_site else [])):
             write_csv(getattr(result, name), folder / f"{name}.csv")
         write_csv(result.predictions, folder / "predictions.csv")
-        write_text(folder / "report.html", _page(result, outcomes, str(data)))
+        write_text(folder / "report.html", _page(result, outcomes, str(data), Provenance.of(model.bundles)))
     return result
 
 
@@ -92,10 +93,12 @@ def unseen_table(model: Model, source: Source, other_patients: bool) -> tuple[Ta
     return _in_the_models_terms(_unseen(table, model, notes, other_patients), model, notes), notes
 
 
-def _page(result: Evaluation, outcomes: Outcomes, data: str) -> str:
+def _page(result: Evaluation, outcomes: Outcomes, data: str, provenance: Provenance) -> str:
     names = ("metrics", "per_class", "per_site", "confusion", "specimens")
     tables = {name: readable(getattr(result, name).head(MOST_ROWS)) for name in names}
-    return render("evaluation.html.j2", result=result, data=data, tables=tables, shown=outcomes.galleries())
+    return render(
+        "evaluation.html.j2", result=result, data=data, provenance=provenance, tables=tables, shown=outcomes.galleries()
+    )
 
 
 def _with_intervals(
@@ -175,9 +178,15 @@ def _known_labels(model: Model) -> dict[str, str]:
 
 def _refuse_unknown_targets(source: Source, model: Model) -> None:
     """A mistyped class would go unscored, which lifts the mean if it is a hard one."""
+    if own := [label for label in source.negatives if comparable(label) in _known_labels(model)]:
+        raise UserError(
+            f"--negatives {own[0]}: that is one of the model's classes. If your label means something else, rename "
+            f"it first, as in --labels {own[0]}=other --negatives other"
+        )
+    negatives = set(map(comparable, source.negatives))
     for flag, mapping in (("--labels", source.labels), ("--points", source.points)):
         for theirs, ours in (mapping or {}).items():
-            if ours and comparable(ours) not in _known_labels(model):
+            if ours and comparable(ours) not in {*_known_labels(model), *negatives}:
                 raise UserError(
                     f"{flag} {theirs}={ours}: the model has no class '{ours}'. Its classes are "
                     f"{some(model.classes, 30)}. To ignore the objects, write --labels {theirs}="

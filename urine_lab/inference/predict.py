@@ -1,5 +1,6 @@
 """From new photos to their particles, and each specimen's counts."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -30,6 +31,7 @@ from urine_lab.inference.specimens import fields_in, summarise_crops, summarise_
 from urine_lab.reports.overlays import PhotoFolder
 
 PART = 200  # photos whose particles are written together
+_COPIES = "These photos are identical, and each is counted as a field: {}. Remove copies."
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,11 @@ def predict(
         else:
             specimens = summarise_crops(table, read["specimen"])
         cautions = model.cautions(read["pixel_size"])
-        if model.detects and (copies := _copies(read[table.any(axis=1)])):
-            cautions.append(
-                f"These photos are identical, and each is counted as a field: {some(copies)}. Remove copies."
-            )
         specimens = _graded(specimens, model.validated(), scale, cautions)
+        for_every_sheet = [*cautions, *(note for note in optics.notes if note.kind)]
+        counted_twice = _copies(read[table.any(axis=1)]) if model.detects else {}
+        if copies := [names for own in counted_twice.values() for names in own]:
+            cautions.append(_COPIES.format(some(copies)))
         specimens = specimens.join(_about_specimens(read, model, provenance, cautions), on="specimen")
         to_label = chooser.choose(read.assign(particles=table.sum(axis=1)), picture, choose) if chooser else None
         if choose and to_label is not None and len(to_label) < choose:
@@ -134,7 +136,10 @@ def predict(
         )
         if folder:
             write_csv(specimens, folder / "specimens.csv")
-            write_text(folder / "report.html", prediction_page(result, model, provenance, seen.for_the_page))
+            dark = {name for note in notes if note.kind == "depth" for name in note.images}
+            own = _own_cautions(specimens, photos["specimen"], inputs.unreadable, counted_twice, dark)
+            page = prediction_page(result, model, provenance, seen.for_the_page, for_every_sheet, own)
+            write_text(folder / "report.html", page)
             provenance.write(folder / PROVENANCE_FILE)
             prelabels.write(folder)
             if to_label is not None:
@@ -181,9 +186,34 @@ def _in_parts(photos: Iterator[Seen]) -> Iterator[list[Seen]]:
         yield part
 
 
-def _copies(photos: pd.DataFrame) -> list[str]:
-    twice = photos[photos.duplicated(["specimen", "digest"], keep=False)]
-    return [" = ".join(own.index) for _, own in twice.groupby(["specimen", "digest"], sort=False)]
+def _copies(photos: pd.DataFrame) -> dict[str, list[str]]:
+    """By specimen."""
+    copies: dict[str, list[str]] = {}
+    for _, own in photos[photos.duplicated(["specimen", "digest"], keep=False)].groupby(["specimen", "digest"]):
+        copies.setdefault(own["specimen"].iloc[0], []).append(" = ".join(own.index))
+    return copies
+
+
+def _own_cautions(
+    specimens: pd.DataFrame,
+    specimen_of: pd.Series,
+    unreadable: Mapping[str, str],
+    copies: Mapping[str, list[str]],
+    dark: set[str],
+) -> dict[str, list[str]]:
+    """For each specimen's printed sheet, which must name no other specimen."""
+    cautions = {name: [_COPIES.format(some(own))] for name, own in copies.items()}
+    # A file without a readable header has no specimen, only a folder.
+    lost = Counter(map(posixpath.dirname, unreadable))
+    for name, own in specimen_of.groupby(specimen_of):
+        if count := sum(lost[folder] for folder in set(map(posixpath.dirname, own.index))):
+            text = f"{counted(count, 'file')} beside this specimen's photos could not be read, and may belong to it."
+            cautions.setdefault(str(name), []).append(text)
+        if faint := sorted(dark.intersection(own.index)):
+            cautions.setdefault(str(name), []).append(f"These photos came out nearly black: {some(faint)}.")
+    for name in specimens["specimen"][specimens["in_training"].isin([BY_PHOTO, BY_ID])].unique():
+        cautions.setdefault(name, []).append("The model was trained on this specimen or its patient.")
+    return cautions
 
 
 def _about_specimens(photos: pd.DataFrame, model: Model, provenance: Provenance, cautions: list[str]) -> pd.DataFrame:

@@ -24,14 +24,22 @@ def photo_entry(name: str, address: str, size: tuple[int, int], particles: pd.Da
     return [name, address, *size, listed]
 
 
-def prediction_page(result: Any, model: Model, provenance: Provenance, photos: dict[str, list[Any]]) -> str:
-    """`photos` has the `photo_entry` of each, by specimen."""
+def prediction_page(
+    result: Any,
+    model: Model,
+    provenance: Provenance,
+    photos: dict[str, list[Any]],
+    for_every_sheet: list[str],
+    own_cautions: dict[str, list[str]],
+) -> str:
+    """`photos` has the `photo_entry` of each, by specimen. A printed sheet has only these two kinds of caution."""
     table = readable(result.specimens.drop(columns=_OF_A_SPECIMEN, errors="ignore"), digits=2)
     cells, patients = table.to_numpy()[:, 1:], result.specimens.get("patient")
     specimens = [
         {
             "name": name,
             "patient": "" if patients is None else patients.iloc[rows[0]],
+            "cautions": own_cautions.get(str(name), []),
             "counts": cells[rows].tolist(),
             "photos": photos[str(name)],
         }
@@ -51,6 +59,7 @@ def prediction_page(result: Any, model: Model, provenance: Provenance, photos: d
     return render(
         "prediction.html.j2",
         result=result,
+        for_every_sheet=for_every_sheet,
         headline=headline,
         provenance=provenance,
         specimens=table.head(MOST_ROWS),

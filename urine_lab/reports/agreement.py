@@ -78,7 +78,8 @@ class Patients:
             return values[0] if np.isfinite(values[0]) else np.nan, np.nan, np.nan
         tail = special.ndtr(np.sqrt(self.count / (self.count - 1)) * special.stdtrit(self.count - 1, ALPHA / 2))
         low, high = np.quantile(resampled, [tail, 1 - tail], method="nearest")
-        return values[0], low, high
+        # Resamples that never vary, as where all grades agree, do not prove that the next patient would agree.
+        return (values[0], low, high) if low < high else (values[0], np.nan, np.nan)
 
     def bias_and_limits(self, differences: np.ndarray) -> Figures:
         """With bootstrap-t intervals. Differences of counts are skewed, and percentiles would be far too narrow."""

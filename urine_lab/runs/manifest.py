@@ -33,6 +33,7 @@ class Manifest(Stored):
     pixel_size: float | None
     synthetic: bool
     trained_images: list[str]  # so that a later evaluation can leave out what the model has seen
+    tested_images: list[str] = Field(default_factory=list)  # which have labels, and must stay out of training
     trained_groups: list[str] | None = None  # digests of ids, in bundles up to 0.2.0
     thresholds: dict[str, float] = Field(default_factory=dict)  # a detector's, for each reported class
     trusted_score: float = TRUSTED  # below it, a person should look

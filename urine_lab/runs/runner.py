@@ -155,6 +155,7 @@ def _manifest(run: Run, fields: dict[str, Any]) -> Any:
     details["validated"] = run.validated if run.calibration else pooled([fields["per_class"]])
     details |= {"arm": run.arm.name, "arm_runs": digest(run.arm.runs)} if run.arm else {}
     manifest = manifest_of(run.id, run.task, run.job, fields, **details)
+    manifest.tested_images = sorted(run.job.data.rows["digest"].iloc[run.test].unique())
     if run.origin:
         manifest.started_from = run.origin.manifest.run_id
         manifest.trained_images = sorted({*manifest.trained_images, *run.origin.manifest.trained_images})

@@ -126,5 +126,7 @@ def _explain(problem: Any, values: dict[str, Any]) -> str:
         return f"{message[0].upper()}{message[1:]}." if message.startswith("there") else f"{message}."
     if option == "study":
         return f"study={problem['input']}: use up to 100 letters, digits, spaces and . _ + -, starting with no sign."
+    if problem["type"] == "tuple_type" and isinstance(problem["input"], str | int | float):
+        return f"{option} takes a list. Write '{option}=[{problem['input']}]'."
     shown = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
     return f"{option}{shown}: {problem['msg'].removeprefix('Value error, ')}."

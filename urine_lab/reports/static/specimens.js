@@ -67,6 +67,7 @@ function showSpecimen(specimen) {
 
   byId("name").textContent = `Specimen ${specimen.name}${specimen.patient ? `, of patient ${specimen.patient}` : ""}`;
   byId("sum").textContent = `${counted(boxes.length, "particle")} in ${counted(photos.length, data.detects ? "photo" : "image")}; ${flagged.length} flagged.`;
+  byId("cautions").replaceChildren(...specimen.cautions.map((text) => element("p", { className: "caution printed" }, text)));
   const cell = (text) => element("td", { className: text.length > 10 ? "long" : "" }, text);
   byId("counts").querySelector("tbody").replaceChildren(...specimen.counts.map((row) => element("tr", {}, ...row.map(cell))));
   if (data.detects) {
