@@ -13,6 +13,7 @@ from test_docs import blocks, command_lines
 
 import urine_lab
 
+pytestmark = pytest.mark.xdist_group("extending")
 BLOCKS = blocks(ROOT / "docs/extending.md")
 SMALL_HYBRID = ["model.blocks.network=null", "model.blocks.size.weight=1"]
 
