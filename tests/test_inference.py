@@ -597,6 +597,9 @@ def test_choose_lists_new_photos_with_what_is_not_labelled_yet(detector, lab, tm
         and "all that are new" in " ".join(output.split())
     )
     assert listed.iloc[-1].tolist() == ["S/empty.png", "S", 0]
+    with opened(tmp_path / "new/out/report.html") as page:
+        assert "S/empty.png" in page.inner_text("#overview")
+        assert set(page.locator("#overview a").all_inner_texts()) == {"S", "known"}
     assert predict(detector[1], tmp_path / "new", choose=1).to_label.equals(listed[:1])
 
 

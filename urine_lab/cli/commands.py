@@ -53,7 +53,8 @@ def predict(options: Namespace) -> None:
         model = _model(options)
     given = _input_options(options) | _picked(options, "pixel_size", "resize", "field_number", "grades", "min_score")
     given |= _picked(options, "choose")
-    given |= _picked(options, "voc", "coco", "yolo", "label_studio") | {"labels": _mapping(options.labels)}
+    formats = _picked(options, "voc", "coco", "yolo", "label_studio")
+    given |= formats | {"labels": _mapping(options.labels)}
     result = predict.predict(model, options.images, options.out, **given)
     say("\n".join(result.inputs))
     counts = readable(result.specimens.drop(columns=["patient", "in_training"], errors="ignore"), digits=2)
@@ -64,13 +65,12 @@ def predict(options: Namespace) -> None:
     if result.to_label is not None:
         say("The photos that are most worth labelling:")
         print_table(result.to_label.astype(str), ["image", "specimen"], most_rows=40 if options.out else None)
-    formats = [name for name in ("voc", "coco", "yolo", "label_studio") if getattr(options, name)]
-    if formats:
-        say(f"Pre-labels: {', '.join(str(options.out / name) for name in formats)}")
+    if prelabels := [str(options.out / name) for name, wanted in formats.items() if wanted]:
+        say(f"Pre-labels: {', '.join(prelabels)}")
     _say_report(options)
     if result.unreadable:
         listed = some(f"{name} ({cause})" for name, cause in sorted(result.unreadable.items()))
-        out = " with another --out" if formats else ""
+        out = " with another --out" if prelabels else ""
         raise UserError(
             f"Could not read {listed}. The results cover the other images; replace these and run again{out}."
         )

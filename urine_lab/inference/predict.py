@@ -189,7 +189,8 @@ def _in_parts(photos: Iterator[Seen]) -> Iterator[list[Seen]]:
 def _copies(photos: pd.DataFrame) -> dict[str, list[str]]:
     """By specimen."""
     copies: dict[str, list[str]] = {}
-    for _, own in photos[photos.duplicated(["specimen", "digest"], keep=False)].groupby(["specimen", "digest"]):
+    twice = photos[photos.duplicated(["specimen", "digest"], keep=False)]
+    for _, own in twice.groupby(["specimen", "digest"], sort=False):
         copies.setdefault(own["specimen"].iloc[0], []).append(" = ".join(own.index))
     return copies
 

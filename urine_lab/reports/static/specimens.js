@@ -98,7 +98,7 @@ function follow() {
 
 const address = (name) => `#${new URLSearchParams({ specimen: name })}`;
 for (const { name } of data.specimens) specimenList.append(new Option(name, name));
-for (const cell of byId("overview").querySelectorAll("td:first-child")) {
+for (const cell of byId("specimens").querySelectorAll("td:first-child")) {
   cell.replaceChildren(element("a", { href: address(cell.textContent) }, cell.textContent));
 }
 specimenList.onchange = () => (location.hash = address(specimenList.value));
