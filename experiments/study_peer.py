@@ -120,7 +120,9 @@ def main(config: DictConfig) -> None:
         model, batch = Classifier(timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=classes)), BATCH
         options |= {"max_epochs": config.epochs}
     trainer = pl.Trainer(logger=logger, precision="bf16-mixed" if torch.cuda.is_available() else 32, **options)
-    batches = DataLoader(train, batch, shuffle=True, drop_last=True, num_workers=LOADERS, persistent_workers=True)
+    # Augmentor's transform cannot be pickled, and forked loaders start soonest anyway.
+    loading: dict[str, Any] = {"num_workers": LOADERS, "persistent_workers": True, "multiprocessing_context": "fork"}
+    batches = DataLoader(train, batch, shuffle=True, drop_last=True, **loading)
     trainer.fit(model, batches, DataLoader(val, SCORED_TOGETHER))
     (scores,) = trainer.test(model, DataLoader(test, SCORED_TOGETHER), verbose=False)
     with (folder / "scores.csv").open("a") as file:

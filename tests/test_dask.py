@@ -167,7 +167,7 @@ def test_features_are_extracted_and_max_time_is_measured_on_the_workers(tmp_path
     small += [f"{blocks}.network=null", f"+{blocks}.mine._target_=my_parts.mean_colour"]
     with cluster.study(tmp_path, *custom(shapes), *small) as study:
         assert study.wait() == 0, study.said()
-    assert "Timing a little of the work" in study.said() and "72 crops, on the workers" in study.said()
+    assert "Measuring the training speed" in study.said() and "72 crops, on the workers" in study.said()
     features = {file_digest(path) for path in tmp_path.glob(".cache/features/*/*")}
     assert features and features <= {path.name for host in "ab" for path in cluster.stored(host, "*")}
     assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["finished"]
@@ -246,7 +246,7 @@ def in_this_process(tmp_path):
 def test_a_worker_with_another_version_or_other_code_is_explained(tmp_path, shapes, in_this_process, monkeypatch):
     address = f"address={in_this_process.scheduler_address}"
     monkeypatch.setattr(packing, "training_code", lambda: "edited")
-    assert "it has other code of Urine Lab" in refusal(tmp_path, shapes, address)
+    assert "its Urine Lab code differs" in refusal(tmp_path, shapes, address)
     monkeypatch.setattr(dask_cluster, "__version__", "99.0")
     assert "Install 99.0 there" in refusal(tmp_path, shapes, address)
 

@@ -79,7 +79,7 @@ def test_spellings_of_one_id_share_a_group(read, pair):
         (["250301000000"] * 4, "has rounded"),
         (["A", "#N/A", "B", "B"], "line 3.*error #N/A"),
         (["A", "ditto", "B", "B"], "line 3.*is no id"),
-        (["A", "", "B", ""], "line 3.*merged cells were lost"),
+        (["A", "", "B", ""], "line 3.*lost its merged cells"),
     ],
 )
 def test_ids_that_a_spreadsheet_has_damaged_are_refused(read, cells, message):
@@ -133,7 +133,7 @@ def test_a_patient_sheet_in_the_folder_is_used_and_never_passed_over(tmp_path):
 
 def test_a_deeper_level_of_folders_is_asked_about(tmp_path):
     draw(tmp_path / "data", ["a/jan/P1/1.png", "a/feb/P1/2.png", "b/feb/P2/3.png"])
-    with pytest.raises(UserError, match=r"deeper level.*dataset\.group_folder=2"):
+    with pytest.raises(UserError, match=r"more than one level.*dataset\.group_folder=2"):
         load(tmp_path / "data")
     assert list(load(tmp_path / "data", group_folder=2).images["group"]) == ["p1", "p1", "p2"]
 

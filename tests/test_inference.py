@@ -261,10 +261,10 @@ def test_count_intervals_are_poissons_and_widen_for_clumps():
         ({"field_number": 22}, "needs the pixel size"),
         ({"min_score": 0.5}, "change only pre-labels"),
         ({"coco": True, "labels": {"sqare": "a"}}, "the model's classes are"),
-        ({"pixel_size": 25}, "Check it, and its unit"),
+        ({"pixel_size": 25}, "Check the value and its unit"),
         ({"group_pattern": "^X"}, "finds nothing in the name"),
         ({"group_pattern": "("}, "not a regular expression"),
-        ({"grades": "class,per field,grade\ncast,1,+"}, "line 2: 'cast' is none of"),
+        ({"grades": "class,per field,grade\ncast,1,+"}, "line 2: 'cast' is not one of"),
         ({"grades": "class,per hpf,grade\nsquare,1,+"}, "needs --field-number"),
     ],
 )
@@ -611,7 +611,7 @@ def test_choose_lists_new_photos_with_what_is_not_labelled_yet(detector, lab, tm
         len(listed) == 2
         and len(trained) < 24
         and listed["image"].is_unique
-        and "all that are new" in " ".join(output.split())
+        and "no others are new" in " ".join(output.split())
     )
     assert listed.iloc[-1].tolist() == ["S/empty.png", "S", 0]
     with opened(tmp_path / "new/out/report.html") as page:

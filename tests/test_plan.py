@@ -144,7 +144,7 @@ def test_a_class_with_one_group_is_named_in_the_plan(tmp_path):
         ("dataset.margin=0.3", "ready crops"),
         ("aug=exclude_one aug.use=[zoom,skew],[zoom,shear]", "both be called 'all'"),
         ("split=nagai split.folds=true", "split.folds is for"),
-        ("dataset=synthetic", "needs dataset=custom"),
+        ("dataset=synthetic", "add dataset=custom"),
         ("dataset.same_group=[[disc0/0.png,dics1/9.png]]", "names dics1/9.png"),
         ("model.lrr=1,2", "no option model.lrr"),
         ("model=retinanet", "holds ready crops"),

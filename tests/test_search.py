@@ -234,7 +234,7 @@ def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
         ("model.dropout=interval(0,2)", "model.dropout=2"),
         ("model.lr=tag(log,interval(0,1))", "not a range that can be searched"),
         ("aug.operations.noise.probability=interval(0,1)", "noise is not in aug.use"),
-        ("aug=exclude_one", "describe a grid"),
+        ("aug=exclude_one", "describe several arms"),
         ("model=auto", "makes its own choice"),
         ("split=random", "leaks"),
         ("search.folds=500", "groups are left"),

@@ -177,7 +177,7 @@ def test_what_the_starting_model_has_seen_is_never_scored(labs):
     shutil.copytree("outputs/first/model", "shared")
     for overrides, message in (
         ([*custom("north")], "none is left to test on"),
-        (["model.weights=shared"], "holds no ids of patients"),
+        (["model.weights=shared"], "holds no patient ids"),
         (["model.weights=north"], "holds no model"),
         (["model.channels=24"], "Add model.channels=16"),
     ):

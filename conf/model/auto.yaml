@@ -6,9 +6,9 @@ defaults:
 
 task: auto
 folds: 3
-most_per_group: 60  # training crops of one class from one group, so that no specimen stands for a class; null: all
+most_per_group: 60  # limit on training crops per class and group, so that no specimen dominates a class; null: no limit
 default_time: 5m  # for each run, when trainer.max_time, trainer.steps and trainer.epochs are unset
-order: [frozen_levelled, frozen, fine_tuned, frozen_turned]  # in which the time is given out
+order: [frozen_levelled, frozen, fine_tuned, frozen_turned]  # earlier candidates get their share of the time first
 
 # Set a candidate to null to leave it out.
 candidates:
@@ -35,7 +35,7 @@ candidates:
     classifiers:
       logistic: {C: 0.03, class_weight: balanced, max_iter: 1000}
 
-  # Blind to the background's colour, which gives specimens away, and less sure of a particle's size
+  # Removes the background's colour, which can identify the specimen, and gives the particle's size less weight
   frozen_levelled:
     <<: *frozen
     blocks:

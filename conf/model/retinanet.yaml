@@ -36,7 +36,7 @@ lr: 0.003
 head_lr_factor: 2
 weight_decay: 0.01
 warmup: 0.05
-min_warmup_steps: 20  # after fewer, one large update can silence the heads for good
+min_warmup_steps: 20  # with a shorter warm-up, one large update can stop the heads from learning for good
 decay: true
 batch_size: 16
 validations: 5

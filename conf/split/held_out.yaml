@@ -1,4 +1,4 @@
-# Tests the groups that a search set aside, which its winner.yaml knows by `tuned_on`.
+# Tests on the groups that a search set aside: those with no image in `tuned_on` of the search's winner.yaml.
 defaults: [repeated, _self_]
 
 kind: held_out

@@ -144,7 +144,13 @@ def _examine(source: Source, cache: Path) -> Audit:
     groups = pd.crosstab(particles["group"], particles["label"]).rename_axis(index="(group)", columns=None)
     result = Audit(table, classes, groups.reset_index(), problems, draft)
     if particles["image"].nunique() < 2:
-        problems.append(Note("With objects in under two images, labels and background are not checked.", "not checked"))
+        problems.append(
+            Note(
+                "Fewer than two images have objects, so the checks for wrong labels and background shortcuts were "
+                "skipped.",
+                "not checked",
+            )
+        )
         return result
     if table.boxed:
         try:
@@ -154,7 +160,8 @@ def _examine(source: Source, cache: Path) -> Audit:
     if len(classes) < 2:
         problems.append(
             Note(
-                "With under two classes, labels and background are not checked.",
+                "There are fewer than two classes, so the checks for wrong labels and background shortcuts were "
+                "skipped.",
                 "not checked",
             )
         )

@@ -31,7 +31,7 @@ def scarce_classes(classes: pd.DataFrame, noun: str) -> Iterator[Note]:
         if groups < FEWEST_GROUPS:
             cause = f"is in only {counted(groups, noun)}, so it cannot be trained, validated and tested"
         elif share >= DOMINANT:
-            cause = f"has {share:.0%} of its objects in two {noun}s, so its score will turn on them"
+            cause = f"has {share:.0%} of its objects in two {noun}s, so its score will depend mostly on those two"
         else:
             continue
         yield Note(f"The class {name} {cause}. Add specimens, or merge or ignore it.", "few groups")

@@ -107,7 +107,12 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, help=model)
     predict.add_argument("images", type=Path, nargs="+", help="files or folders; each folder is a specimen")
     add_model_options(predict)
-    predict.add_argument("--field-number", type=positive, metavar="MM", help="the eyepiece's, for counts per HPF")
+    predict.add_argument(
+        "--field-number",
+        type=positive,
+        metavar="MM",
+        help="the eyepiece's field number in mm, to give counts per high-power field (HPF)",
+    )
     add_grades_option(predict)
     predict.add_argument("--choose", type=int, metavar="N", help="list the N photos that are most worth labelling")
     prelabels = predict.add_argument_group("pre-labels, to correct in a labelling tool")
@@ -116,8 +121,17 @@ def _parser() -> argparse.ArgumentParser:
     prelabels.add_argument("--yolo", action="store_true", help="write YOLO text files")
     prelabels.add_argument("--label-studio", action="store_true", help="write tasks for Label Studio")
     renaming: dict[str, Any] = PAIRS | {"metavar": "CLASS=NAME"}
-    prelabels.add_argument("--labels", **renaming, help="rename the model's classes; nothing after = drops one")
-    prelabels.add_argument("--min-score", type=float, metavar="SCORE", help="in place of the model's thresholds")
+    prelabels.add_argument(
+        "--labels",
+        **renaming,
+        help="rename the model's classes in the pre-labels; CLASS= with no name leaves that class out",
+    )
+    prelabels.add_argument(
+        "--min-score",
+        type=float,
+        metavar="SCORE",
+        help="keep the boxes that score at least this, instead of using the model's thresholds",
+    )
     predict.set_defaults(action=commands.predict)
 
     review.add_to(subcommands)
@@ -125,12 +139,18 @@ def _parser() -> argparse.ArgumentParser:
     validate = subcommands.add_parser("validate", help="compare predicted counts with manual microscopy")
     validate.add_argument("predicted", type=Path, metavar="PREDICTED", help="the --out of predict")
     validate.add_argument(
-        "--manual", type=Path, required=True, metavar="FILE", help="a sheet of specimen, class and per field or per HPF"
+        "--manual",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a sheet of manual counts, with the columns 'specimen', 'class', and 'per field' or 'per HPF'",
     )
     add_out_option(validate)
     add_grades_option(validate)
     validate.add_argument(
-        "--labels", **PAIRS, help="name the sheet's classes as the model does; nothing after = drops one"
+        "--labels",
+        **PAIRS,
+        help="map the sheet's class names to the model's, as in pus=leukocyte; pus= alone leaves that class out",
     )
     add_columns_option(validate)
     add_other_patients_option(validate)

@@ -150,7 +150,8 @@ def _reword(error: Exception) -> str:
         return message if "Did you mean" in message else f"There is no config group {unknown[1]}. See --help."
     if isinstance(error, OverrideParseException):
         return (
-            f"Cannot read '{error.override}'. Write option=value, and put a value with signs in quotes: \"a='b(c)'\"."
+            f"Cannot read '{error.override}'. Write option=value, and put quotes around a value with special "
+            "characters, as in \"a='b(c)'\"."
         )
     if "Ambiguous value" in message:
         return f"{message.splitlines()[0]}. To sweep these values, add -m."

@@ -103,7 +103,10 @@ def calibrate(options: Namespace) -> None:
     for caution in result.cautions:
         say(caution, "yellow")
     print_table(readable(result.thresholds, digits=2), ["class"])
-    say("The figures after are optimistic, since these photos chose the thresholds. Check with `evaluate` on others.")
+    say(
+        "The figures in the 'after' columns are optimistic, since the thresholds were fitted on these photos. Check "
+        "them with `urine-lab evaluate` on other photos."
+    )
     print(f"Wrote {options.out}")
 
 

@@ -17,10 +17,20 @@ def add_to(subcommands: Any) -> None:
     add_model_options(review)
     review.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder that keeps your work")
     review.add_argument("--independent", action="store_true", help="each photo is from a different specimen")
-    review.add_argument("--field-number", type=positive, metavar="MM", help="the eyepiece's, for counts per HPF")
+    review.add_argument(
+        "--field-number",
+        type=positive,
+        metavar="MM",
+        help="the eyepiece's field number in mm, to give counts per high-power field (HPF)",
+    )
     add_grades_option(review)
     review.add_argument(
-        "--train-with", nargs="+", action="extend", default=[], metavar="OPTION=VALUE", help="options of `run`"
+        "--train-with",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="settings of `urine-lab run` to use in every retraining, such as trainer.steps=900",
     )
     review.add_argument("--port", type=_port, default=0, metavar="N", help="default: any that is free")
     review.set_defaults(action=_review)

@@ -74,7 +74,7 @@ class Depths:
         if dark := [name for name, white in whites.items() if white > ONE_STEP * exposures[name].own_white]:
             text = (
                 f"At that depth, {counted(len(dark), 'photo')} came out nearly black: {some(dark, 3)}. If their camera "
-                f"has fewer bits, take them by themselves or give {option('bit_depth')}."
+                f"has fewer bits, process them separately from the other photos, or give {option('bit_depth')}."
             )
             notes.append(Note(text, "depth", dark))
         return notes

@@ -131,9 +131,9 @@ def _ask_about_deeper_folders(folders: pd.Series, notes: list[Note], faults: lis
         outer, inner = (some(shared[level].unique(), 3) for level in ("outer", "inner"))
         first, second = (option("group_folder", level) for level in (1, 2))
         text = (
-            f"The class folders have a deeper level of folders, as in {shared.index[0]}, and its names ({inner}) recur "
-            f"under several of the first level ({outer}). Say which level names the patient: {first} for the first "
-            f"below the class, or {second} for the next."
+            f"The class folders hold more than one level of folders, as in {shared.index[0]}, and the same inner names "
+            f"({inner}) occur in several outer folders ({outer}). Say which level names the patient: {first} for the "
+            f"first level inside the class folder, or {second} for the next."
         )
         faults.append(Note(text, "ids", shared.index.unique()))
     else:
@@ -148,7 +148,11 @@ def _spelt_alike(groups: pd.Series, notes: list[Note]) -> list[pd.Index]:
     alike = [own for _, own in distinct.groupby(distinct.map(loose_id)) if len(own) > 1]
     if alike:
         listed = some(" and ".join(own.str.removeprefix("specimen ")) for own in alike)
-        notes.append(Note(f"These ids look like spellings of one, and so share a group: {listed}.", "spelling"))
+        notes.append(
+            Note(
+                f"These ids look like different spellings of the same id, so they share a group: {listed}.", "spelling"
+            )
+        )
     return [own.index for own in alike]
 
 

@@ -93,7 +93,13 @@ def table_of(
                         Note(f"{text} Correct one, or ignore the sheet's column with {option('columns')}.", "leak")
                     )
                 partitions[name] = stated
-        notes += [Note(f"{text} Images with the same such word share a group.", "ids") for text in placeholders(facts)]
+        notes += [
+            Note(
+                f"{text} That looks like a placeholder, not an id. Images with the same placeholder share a group.",
+                "ids",
+            )
+            for text in placeholders(facts)
+        ]
     if not lenient:
         refuse(faults)
     if unlabelled := [name for name in reading.images if name not in partitions]:

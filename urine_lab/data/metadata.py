@@ -144,8 +144,8 @@ def read_facts(sheets: Sequence[ImageSheet], roles: Collection[str], faults: lis
         nameless = facts.index[facts["patient"].isna() & facts["specimen"].isna()]
         refuse_rows(rows["image"].isin(nameless) & rows["sound"], "has no patient or specimen. Fill one in.", "ids")
         problem = (
-            "has no patient, and each patient is named only once, as in a sheet whose merged cells were lost. Fill in "
-            "the patient on every row; where it is unknown, repeat the specimen."
+            "has no patient. Each patient is named only once, so the sheet may have lost its merged cells. Fill in "
+            "the patient on every row; if a patient is unknown, enter the specimen's id instead."
         )
         refuse_rows(rows["image"].isin(_under_merged_cells(facts)) & rows["sound"], problem, "ids")
         facts = facts.drop(nameless)
@@ -250,8 +250,8 @@ def unused_ids(own: ImageSheet, groups: pd.Series, specimens: pd.Series | None) 
             name = f"say what it is with {option('columns', {header: 'patient'})} (or specimen)"
             fix = f"{use} and {name}" if use and not is_id else use or name[0].upper() + name[1:]
             text = (
-                f"{sheet}: the column '{header}' looks like the id of a patient or a specimen, and groups the images "
-                f"otherwise than they are grouped now. {fix}, or ignore the column with "
+                f"{sheet}: the column '{header}' looks like the id of a patient or a specimen, but it is not used, and "
+                f"it would group the images differently. {fix}, or ignore the column with "
                 f"{option('columns', {header: None})}."
             )
             faults.append(Note(text, "ids"))

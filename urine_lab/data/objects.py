@@ -106,6 +106,9 @@ def _in_fractions(objects: pd.DataFrame, notes: list[Note]) -> np.ndarray:
     """For each object, whether its photo's corners are all too small to be pixels."""
     largest = objects[CORNERS].max(axis=1).groupby(objects["image"]).transform("max")
     if len(images := objects["image"][fractions := largest.between(0, MIN_BOX_SIDE, "neither")].unique()):
-        text = f"Took the corners in {counted(len(images), 'photo')} as fractions of its sides: {some(images, 3)}."
+        text = (
+            f"Read the box coordinates in {counted(len(images), 'photo')} as fractions of the photo's width and "
+            f"height, not as pixels: {some(images, 3)}."
+        )
         notes.append(Note(text))
     return fractions.to_numpy()

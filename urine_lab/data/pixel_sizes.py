@@ -11,8 +11,8 @@ def settle_pixel_sizes(tagged: pd.Series, given: pd.Series, notes: list[Note], *
     if len(differing := tagged.index[(given / tagged - 1).abs() > 0.02]):
         first = differing[0]
         text = (
-            f"The pixel size that was given is used for {counted(len(differing), 'photo')} whose tags say otherwise, "
-            f"such as {first}: {given[first]:g} µm, and {tagged[first]:g} µm in the file."
+            f"The pixel size that you gave differs from the file's own tags for {counted(len(differing), 'photo')}, "
+            f"such as {first} ({given[first]:g} µm given, {tagged[first]:g} µm in the file). Yours is used."
         )
         notes.append(Note(text, "size", differing))
     sizes = given.fillna(tagged)

@@ -155,8 +155,9 @@ def _differences(boxes: pd.DataFrame, images: pd.DataFrame, sets: pd.Series) -> 
     for name, own in usual.iterrows():
         if own.isna().any():
             text = (
-                f"{name} has no box of {some(own.index[own.isna()], 30)}. If it calls them otherwise, rename them in "
-                "its `labels`. Where its photos show them without boxes, a detector learns them as background."
+                f"{name} has no box of {some(own.index[own.isna()], 30)}. If this set has other names for these "
+                "classes, rename them in its `labels`. If its photos show such particles without boxes, a detector "
+                "will learn them as background."
             )
             notes.append(Note(text, "spelling"))
     for one, other in combinations(usual.index, 2):

@@ -122,7 +122,9 @@ class Source(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.synthetic and self.root:
-            raise ValueError("dataset.root needs dataset=custom, or the name of a preset, with it")
+            raise ValueError(
+                "dataset.root does not apply to synthetic data; add dataset=custom, or a preset such as dataset=umid"
+            )
         if isinstance(self.root, tuple) and (self.name != "custom" or not self.sets()):
             raise ValueError("a list under dataset.root needs dataset=custom, and at least one folder")
         if "coarse" in (self.train_on, self.score_on) and not self.hierarchy:

@@ -82,7 +82,10 @@ def make_splits(rows: pd.DataFrame, scheme: Scheme, *, keep_untrained: bool = Fa
     """The partition of each crop in each split, (splits, crops). `rows` is `Samples.particles`."""
     free = ~always_trained(rows)
     if scheme.kind == "official" and not free.all() and not {"train", "test"} <= set(rows["partition"][free]):
-        raise UserError("split=official: model.weights has seen all of a partition. Use split=repeated.")
+        raise UserError(
+            "split=official: the model in model.weights was trained on every group of the train or the test "
+            "partition. Use split=repeated."
+        )
     drawn = _draw(rows[free], scheme, tested_sites(rows) if scheme.kind == "site" else [])
     splits = np.full((len(drawn), len(rows)), TRAIN, dtype=np.int8)
     splits[:, free] = drawn
@@ -117,7 +120,10 @@ def _draw(rows: pd.DataFrame, scheme: Scheme, sites: list[str]) -> list[np.ndarr
     elif 2 <= scheme.count <= units.max() + 1:
         folds = _folds(units, labels, scheme.count, np.random.default_rng(scheme.seed))
     else:
-        raise UserError(f"split.count={scheme.count}: {units.max() + 1} groups allow 2 to that many folds.")
+        raise UserError(
+            f"split.count={scheme.count}: the number of folds must be between 2 and the number of groups, which is "
+            f"{units.max() + 1}."
+        )
     return [
         _carve_validation(np.where(folds == fold, TEST, TRAIN), units, labels, shares, rng)
         for fold, rng in enumerate(generators)
@@ -170,8 +176,9 @@ def scarce_classes(rows: pd.DataFrame, assignments: np.ndarray) -> list[str]:
         lacking = [(assignments[:, members] != part).all(axis=1).sum() for part in (VAL, TEST)]
         if any(lacking):
             sentences.append(
-                f"The class {label} is in too few groups ({rows['group'].iloc[members].nunique()}): it is n/a in "
-                f"validation in {lacking[0]} and in test in {lacking[1]} of {len(assignments)} splits."
+                f"The class {label} is in too few groups ({rows['group'].iloc[members].nunique()}). Of "
+                f"{len(assignments)} splits, {lacking[0]} cannot validate it and {lacking[1]} cannot test it, so its "
+                "score there is n/a."
             )
     return sentences
 

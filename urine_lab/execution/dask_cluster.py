@@ -227,8 +227,8 @@ class _Task:
 
 def _scheduler_gone() -> UserError:
     return UserError(
-        "The Dask scheduler has gone. Finished runs are kept. Start it and its workers, which end with it, and give "
-        "the same command again."
+        "The Dask scheduler has gone. Finished runs are kept. Restart the scheduler and its workers, then run the "
+        "same command again."
     )
 
 

@@ -53,7 +53,9 @@ class Parcel:
         from urine_lab.runs.runner import explain
 
         if training_code() != self.training_code:
-            raise UserError("it has other code of Urine Lab. Install the same code there, and restart it")
+            raise UserError(
+                "its Urine Lab code differs from this machine's. Install the same code there, and restart it"
+            )
         try:
             os.environ.update(self.variables)
             devices, shared = devices_for(self.accelerator), os.access(Path(self.cache, self.study), os.R_OK)

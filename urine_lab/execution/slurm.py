@@ -39,7 +39,10 @@ class SlurmCluster(DaskCluster):
         if not shutil.which("sbatch"):
             raise UserError("hydra/launcher=submitit_slurm needs Slurm's sbatch. Start the study on a login node.")
         if (launcher["nodes"], launcher["tasks_per_node"]) != (1, 1):
-            raise UserError("A job is one task on one node. For more runs at a time, raise trainer.workers.")
+            raise UserError(
+                "hydra.launcher.nodes and hydra.launcher.tasks_per_node must both be 1. For more runs at a time, "
+                "raise trainer.workers."
+            )
         super().__init__(launcher, training, cache, study)
         self.slots = [Slot(self.name, self.threads)] * (training.workers or USUAL_JOBS * self.runs_per_gpu)
         logs = Path(launcher["submitit_folder"]).expanduser().absolute()

@@ -51,8 +51,8 @@ def calibrate(
     found, classes, bundle = outcomes.all, outcomes.classes, detector.bundle
     if found.support.sum() < ENOUGH_FOR_A_THRESHOLD:
         raise UserError(
-            f"{data} has {counted(found.support.sum(), 'labelled particle')} that the model was not trained on, and "
-            f"thresholds need {ENOUGH_FOR_A_THRESHOLD}. Label more photos."
+            f"{data} has {counted(found.support.sum(), 'labelled particle')} that the model was not trained on, but "
+            f"fitting thresholds needs at least {ENOUGH_FOR_A_THRESHOLD}. Label more photos."
         )
     if not (found.partners[0] >= 0).any():
         raise UserError(f"The model finds none of the particles in {data}, at any threshold. Train it on such photos.")

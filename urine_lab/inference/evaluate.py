@@ -151,8 +151,9 @@ def _unseen(table: Table, model: Model, notes: list[str], other_patients: bool) 
         for column in ("group", "own_id"):
             if (known := bundle.knows_ids(images[column])) is None:
                 raise UserError(
-                    f"{bundle.folder} holds no ids of patients, so those that it was trained on cannot be left out. "
-                    "Give the folder of its study instead. If these are other patients, add --other-patients."
+                    f"{bundle.folder} holds no patient ids, so the patients that the model was trained on cannot be "
+                    "left out. Give the folder of its study instead. If these are other patients, add "
+                    "--other-patients."
                 )
             by_id |= known
     seen = images["group"].isin(images["group"][same_pixels | by_id])

@@ -37,7 +37,7 @@ class Grades:
             given = sheet["label"]
             labels = given.map(comparable).map({comparable(name): name for name in classes})
             labels = labels.fillna(given) if other_classes else labels
-            unknown = f"is none of the model's {some(classes, 30)}."
+            unknown = f"is not one of the model's classes ({some(classes, 30)})."
             faults += sheet.faults(labels.isna(), lambda line: f"'{given[line]}' {unknown}")  # noqa: B023
             own = pd.DataFrame(
                 {"label": labels, "start": numbers(sheet, sheet[self.by], faults), "grade": sheet["grade"]}
@@ -101,7 +101,7 @@ def graded(
     if scale and not by_a_person:
         if validated is None:
             cautions.append(
-                "This bundle does not say how well it finds each class, so no grade could be checked against that. "
+                "This model holds no validation scores for its classes, so unreliable grades could not be withheld. "
                 "Give its study's folder, or export it again."
             )
         for label, reason in ({} if validated is None else scale.unsupported(validated)).items():

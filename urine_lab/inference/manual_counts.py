@@ -53,7 +53,9 @@ def read_manual_counts(
     rows = rows.dropna(subset=["specimen", "label"])
     if len(twice := rows[rows.assign(given=rows["given"].map(comparable)).duplicated(["specimen", "given"])]):
         place, name, label = twice.iloc[0][["place", "name", "given"]]
-        raise UserError(f"{place}: {name} has an earlier row for {label}. Keep one; of two readings, give the mean.")
+        raise UserError(
+            f"{place}: {name} has an earlier row for {label}. Keep one row. If it was counted twice, enter the mean."
+        )
     patients = rows["patient"][rows["patient"] != ""].groupby(rows["specimen"])
     if shared := [name for name, own in patients if own.map(identifier).nunique() > 1]:
         raise UserError(f"{path} gives the specimen {shared[0]} more than one patient. Correct it.")

@@ -44,7 +44,8 @@ class Model:
         if self.classifier:
             if not self.detects or self.classifier.detects:
                 raise UserError(
-                    f"--classifier renames a detector's boxes: {folder} must be a detector, and it must not."
+                    f"--classifier renames a detector's boxes: {folder} must be a detector, and {classifier} must be a "
+                    "classifier."
                 )
             self._renamed = [name for name in self.classes if name.casefold() == (relabel or name).casefold()]
             if not self._renamed:
@@ -80,7 +81,10 @@ class Model:
                     f"Photos without a pixel size are taken to have the model's, {manifest.pixel_size:g} µm."
                 )
             if not manifest.pixel_size and pixel_sizes.notna().any():
-                cautions.append("The model's training data gave no pixel size, so photos are not resized by theirs.")
+                cautions.append(
+                    "The model's training data gave no pixel size, so the pixel size of these photos is not used to "
+                    "resize them."
+                )
             if not manifest.appearance:
                 cautions.append("The model is from version 0.1 and cannot flag particles unlike its training data.")
         return list(dict.fromkeys(cautions))

@@ -225,7 +225,7 @@ def _objection(bundle: Bundle, step: int, *, sure: bool, other_camera: bool) -> 
         return "the evidence is thin"
     if abs(step) < (FEWEST_STEPS if other_camera else STEPS_PER_OCTAVE):
         return "another kind of particle, such as yeast, would give the same impression"
-    return "" if bundle.manifest.estimates_scale else "a model from before version 0.4 keeps its earlier answers"
+    return "" if bundle.manifest.estimates_scale else "automatic resizing is off for models from before version 0.4"
 
 
 def _scale_note(name: str, step: int, objection: str, *, sure: bool) -> Note:

@@ -124,7 +124,9 @@ def predict(
         specimens = specimens.join(about, on="specimen")
         to_label = chooser.choose(read.assign(particles=table.sum(axis=1)), picture, choose) if chooser else None
         if choose and to_label is not None and len(to_label) < choose:
-            cautions.append(f"--choose lists {counted(len(to_label), 'photo')}: all that are new to the model.")
+            cautions.append(
+                f"--choose lists only {counted(len(to_label), 'photo')}, since no others are new to the model."
+            )
 
         notes = [*inputs.notes, *optics.notes, *depths.notes(inputs.exposures), *(scale.notes if scale else [])]
         result = Prediction(

@@ -100,7 +100,7 @@ def about_specimens(
     for state, cause in ((BY_PHOTO, "photos"), (BY_ID, "the ids")):
         if len(names := about.index[about["in_training"] == state]):
             cautions.append(
-                f"The model's training data has {cause} of {counted(len(names), 'specimen')} ({some(names, 3)}). "
-                "A model counts what it was trained on better than new specimens."
+                f"The model's training data has {cause} of {counted(len(names), 'specimen')} ({some(names, 3)}). A "
+                "model is more accurate on specimens that it was trained on than on new ones."
             )
     return about if (about["patient"] != "").any() else about[["in_training"]]

@@ -54,7 +54,10 @@ def validate(
     counts = read_manual_counts(Path(manual), specimens, labels or {}, Source.custom(columns=columns).columns)
     scale = Grades(Path(grades), sorted(specimens["label"].unique())) if grades else None
     if scale and scale.by != counts.unit:
-        raise UserError(f"{grades} grades {UNITS[scale.by]}, and {manual} counts {UNITS[counts.unit]}. Use one unit.")
+        raise UserError(
+            f"The grades in {grades} are {UNITS[scale.by]}, but the counts in {manual} are {UNITS[counts.unit]}. Use "
+            "the same unit in both."
+        )
 
     synthetic = provenance and any(model.synthetic for model in provenance.predicted_by)
     cautions = [*([SYNTHETIC] if synthetic else []), *counts.cautions]
@@ -113,7 +116,7 @@ def _about_specimens(
     if len(other := about[both & (stated.map(identifier) != about["patient"].map(identifier))]):
         name = other.index[0]
         raise UserError(
-            f"{sheet} gives {name} the patient {stated[name]}, and the predictions {other['patient'][name]}. "
+            f"The patient of {name} is {stated[name]} in {sheet}, but {other['patient'][name]} in the predictions. "
             "Correct one, or ignore the sheet's column with --columns patient=."
         )
     # `predict` could not look up the patients that only this sheet names.
@@ -135,7 +138,7 @@ def _unseen(about: pd.DataFrame, counted_by_hand: pd.Series, other_patients: boo
     if len(seen := about.index[about["seen"]]):
         text = f"Left out {counted(len(seen), 'specimen')} that the model was trained on: {some(seen, MOST_NAMED)}."
         if (about["in_training"] == BY_ID).any() and not other_patients:
-            text += " Some only have an id of its training data: if these are other patients, add --other-patients."
+            text += " Some match the training data only by their id. If these are other patients, add --other-patients."
         if about["seen"].all():
             raise UserError(f"No specimen is left to compare. {text}")
         cautions.append(text)
@@ -185,7 +188,7 @@ def _on_the_evidence(agreement: pd.DataFrame, level: str, *, graded: bool) -> li
         cautions.append(f"A class with under {FEWEST_PATIENTS} {level}s gets no bootstrap CIs. Count more specimens.")
     elif fewest < ENOUGH_PATIENTS:
         cautions.append(
-            f"With only {fewest} {level}s the CIs are rough, and those of the limits of agreement too narrow."
+            f"With only {fewest} {level}s the CIs are rough, and the CIs of the limits of agreement are too narrow."
         )
     if len(flat := agreement["label"][agreement["slope"].isna()]):
         cautions.append(

@@ -164,7 +164,10 @@ class Backbone(Sized):
         import torchvision
 
         if max_stride is not None:
-            raise UserError(f"{self.backbone} cannot be cut short. Set model.max_stride=null.")
+            raise UserError(
+                f"{self.backbone} is a torchvision network, whose later stages cannot be dropped. Set "
+                "model.max_stride=null."
+            )
         name = self.backbone.removeprefix(TORCHVISION)
         inception = {"aux_logits": False, "transform_input": True, "init_weights": True}
         network = torchvision.models.get_model(name, **(inception if name in ("googlenet", "inception_v3") else {}))

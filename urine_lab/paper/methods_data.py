@@ -20,7 +20,8 @@ def data(section: Section) -> list[Block]:
     classes = section.results.class_sizes()
     cells = classes.assign(**{"class": classes["class"].map(readable_name)}).rename(columns=title)
     caption = paragraph(
-        "The classes. A group counts for each class that it holds.", comparison.synthetic and "SYNTHETIC DATA."
+        "The classes. A group that holds several classes is counted once for each.",
+        comparison.synthetic and "SYNTHETIC DATA.",
     )
     table = section.methods_table("classes", caption, cells)
     size = f"{len(rows):,} crops of single particles"
@@ -121,7 +122,7 @@ def _scheme(section: Section) -> str:
         return f"The {units} were divided into {split['count']} folds for cross-validation. {used}. Each time, {carved}"
     drawn = f"The {units} were divided at random, {times(count)}, into {ratio} {seed}."
     if kind == "nagai":
-        return f"{drawn} As in the crystal paper {section.cite('nagai')}, a class with one group was divided by image."
+        return f"{drawn} As in earlier work {section.cite('nagai')}, a class with one group was divided by image."
     return drawn
 
 

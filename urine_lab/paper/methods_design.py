@@ -170,6 +170,6 @@ def _selection(section: Section) -> str:
         f"splits, {quoted(chosen.name)}. They are optimistic, since one split's test groups are another's validation "
         "groups.",
         retrained
-        and f"The final model was trained with the settings of {quoted(retrained)} on all the data{kept_out}. No score "
-        "here is of that model.",
+        and f"The final model was trained with the settings of {quoted(retrained)} on all the data{kept_out}. None of "
+        "the scores reported here was measured on that model.",
     )

@@ -152,7 +152,7 @@ def exclude_one_and_only_one(sections: list[Section]) -> Iterator[str]:
             *dict.fromkeys(point.section.marks for point in (*alone, *excluded)),
         )
         mention = first.document.add_figure(SavedFigure(name, caption, *size))
-        yield f"{mention} sets using each operation alone beside excluding it."
+        yield f"{mention} compares using each operation alone with leaving it out."
 
 
 def _both(alone: list[_Point], excluded: list[_Point]) -> Figure:

@@ -78,7 +78,7 @@ def _arms_caption(section: Section) -> str:
     return paragraph(
         f"The validation and test {section.metric}, with the test score's 95% CI.",
         summary.table["against"].nunique() == 1
-        and f"Differences are paired, and are from '{summary.table['against'].dropna().iloc[0]}'.",
+        and f"Paired differences are relative to '{summary.table['against'].dropna().iloc[0]}'.",
         summary.differences and _VERDICTS,
         len(summary.shown) < len(summary.table)
         and f"Of {len(summary.table)} arms, these are the baseline and the best on validation data.",

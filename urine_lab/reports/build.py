@@ -192,7 +192,8 @@ class Report:
         return next((arm.name for arm in (*chosen, *self.study.comparisons[0].arms) if is_saved(arm)), None)
 
     def _saved_model(self, summary: Summary) -> str:
-        chosen, saved, again = summary.chosen, self.saved_arm(), "The study's command trains it"
+        chosen, saved = summary.chosen, self.saved_arm()
+        again = "Run the study's command again to train and save the chosen model"
         name = ", ".join(filter(None, [summary.results.comparison.title, chosen.name]))
         if not (self.folder / "model" / MANIFEST_FILE).exists():
             return f"No model is saved. {again}."

@@ -74,7 +74,9 @@ def _of_operations(summary: Summary) -> list[str]:
             lines.append(f"{title}: {some(named, MOST_NAMED)}.")
     if len(unclear := effects.dropna(subset="needed")):
         largest = unclear.iloc[0]
-        lines.append(f"{settling(largest)} would settle {largest['operation']}, the largest unclear effect.")
+        lines.append(
+            f"{settling(largest)} would settle whether {largest['operation']} helps. It has the largest unclear effect."
+        )
     return [f"The change in {summary.metric} from using each operation:", *lines]
 
 
@@ -133,8 +135,8 @@ def _of_recommendations(summary: Summary) -> list[str]:
             row = scores.loc[[arm.name]].iloc[0]
             change = spell_change(row["difference"], row["difference_low"], row["difference_high"])
             lines.append(
-                f"Chosen within each split, the recommended combination scores {row['test']:.3f}, which differs from "
-                f"'{row['against']}' by {change}."
+                "When it is chosen anew on each split's validation data, the recommended combination scores "
+                f"{row['test']:.3f} on test data. That differs from '{row['against']}' by {change}."
             )
     return lines
 

@@ -69,7 +69,7 @@ class Counts:
         grades, classes = self.grades, self._store.state.classes
         unknown = [name for name in grades.classes if name not in classes] if grades else []
         return (
-            [f"{self._options.grades} grades {some(unknown)}, but this review has no such class yet."]
+            [f"{self._options.grades} has grades for {some(unknown)}, but this review has no such class yet."]
             if unknown
             else []
         )

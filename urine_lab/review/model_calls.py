@@ -19,8 +19,8 @@ from urine_lab.review.state import KnownModel
 def describe(spec: ModelSpec, resize: float | None, pixel_sizes: pd.Series) -> KnownModel:
     if not (model := opened(spec)).detects:
         raise UserError(
-            f"{spec.folder} classifies crops, and `review` shows whole photos. Give a detector for --model; "
-            "--classifier puts this model behind it."
+            f"{spec.folder} classifies crops, and `review` shows whole photos. Give a detector for --model. To have "
+            "this model classify the detector's boxes, give it as --classifier."
         )
     check_resize(model.bundle, resize)
     provenance, validated = Provenance.of(model.bundles), model.validated()

@@ -107,7 +107,10 @@ class Photos:
         """One that was dropped on the page."""
         with self._store.lock:
             if (record := self._store[image]).stamp:
-                raise UserError(f"{image} is from the command's folder of photos, and cannot be removed here.")
+                raise UserError(
+                    f"{image} is in the folder of photos that `urine-lab review` was started with, so it cannot be "
+                    "removed here."
+                )
             self._store.reopen({record.specimen})
             self._store.remove(record)
             if not any(own.file == record.file for own in self._store.records()):  # the last page of a TIFF file

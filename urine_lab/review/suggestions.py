@@ -165,7 +165,10 @@ class Suggester:
         try:
             order = self._background.call(model_calls.choose, spec, table, self._photos.depths)
         except UserError as error:
-            self._order_failure = f"Next photo takes the specimens in turn, because {error}"
+            self._order_failure = (
+                "'Next photo' goes through the specimens in turn, instead of choosing the most useful photos, "
+                f"because {error}"
+            )
         else:
             self._store.change(order=order, ordered_for=key)
             self._order_wanted = False

@@ -76,8 +76,8 @@ def train_round(job: Job) -> KnownModel:
         score_round(job, options.out / study, result)
     else:
         result.remark = (
-            f"Too few specimens for a score: it takes {SCORED_FROM} with particles in photos that are done, "
-            f"and there {'is' if (have := groups[particles['image']].nunique()) == 1 else 'are'} {have}."
+            f"Too few specimens for a score: scoring needs {SCORED_FROM} specimens that have particles in photos "
+            f"marked done, and there {'is' if (have := groups[particles['image']].nunique()) == 1 else 'are'} {have}."
         )
     result.seconds = round(time.monotonic() - began, 1)
     # Figures from photos of the training specimens must not vouch for a grade.

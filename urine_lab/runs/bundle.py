@@ -148,7 +148,8 @@ class Bundle:
                 now = own_code_of(manifest.model)
                 if changed := [name for name, code in manifest.own_code.items() if now.get(name) != code]:
                     say(
-                        f"{some(changed)} has changed since {self.folder} was trained, and so may its answers.",
+                        f"The code of {some(changed)} has changed since {self.folder} was trained, so the model's "
+                        "predictions may have changed too.",
                         "yellow",
                     )
 
@@ -310,8 +311,8 @@ class Bundle:
             raise UserError("This model's training data gave no pixel size, so it cannot use one. Leave it out.")
         if not 1 / MOST_ZOOM <= (zoom := pixel_size / self.manifest.pixel_size) <= MOST_ZOOM:
             raise UserError(
-                f"A pixel size of {pixel_size:g} µm is over {MOST_ZOOM} times from the model's "
-                f"{self.manifest.pixel_size:g} µm. Check it, and its unit."
+                f"A pixel size of {pixel_size:g} µm differs from the model's {self.manifest.pixel_size:g} µm by a "
+                f"factor of more than {MOST_ZOOM}. Check the value and its unit."
             )
         return zoom
 

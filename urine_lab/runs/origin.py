@@ -64,9 +64,9 @@ class Origin:
         if not other_patients and (named := rows["own_id"] != rows["image"]).any():
             if self.ids is None:
                 raise UserError(
-                    f"model.weights={self.given} holds no ids of patients, so those that it was trained on cannot be "
-                    "kept out of the test. Give its study's folder, or add dataset.other_patients=true if these are "
-                    "other patients."
+                    f"model.weights={self.given} holds no patient ids, so the patients that it was trained on cannot "
+                    "be kept out of the test data. Give its study's folder, or add dataset.other_patients=true if "
+                    "these are other patients."
                 )
             seen |= named & among_ids(self.ids, rows["own_id"])
         return rows["group"].isin(rows["group"][seen])

@@ -24,7 +24,10 @@ def refuse_sweeping_shared_settings(variants: list[Variant]) -> None:
         }
 
     if swept := varying([shared(variant.config) for variant in variants]):
-        raise UserError(f"{some(swept)} cannot be swept: a study has one. Run a command for each value.")
+        raise UserError(
+            f"{some(swept)} cannot be swept: it must be the same for the whole study. Run a separate command for each "
+            "value."
+        )
 
 
 def refuse_equivalent_pools(runs: list[Run]) -> None:

@@ -58,7 +58,7 @@ class Search(Settings):
         if name and not name.startswith("val_"):
             raise ValueError("name a val_ column of runs.csv, such as val_accuracy")
         if name == "val_loss":
-            raise ValueError("a search raises its objective; use val_brier_skill")
+            raise ValueError("a search maximises its objective, so it cannot be a loss; use val_brier_skill")
         return name
 
     @field_validator("sampler")
@@ -125,7 +125,10 @@ def _explain(problem: Any, values: dict[str, Any]) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         return f"{message[0].upper()}{message[1:]}." if message.startswith("there") else f"{message}."
     if option == "study":
-        return f"study={problem['input']}: use up to 100 letters, digits, spaces and . _ + -, starting with no sign."
+        return (
+            f"study={problem['input']}: use up to 100 letters, digits, spaces and . _ + -, starting and ending with a "
+            "letter or digit."
+        )
     if problem["type"] == "tuple_type" and isinstance(problem["input"], str | int | float):
         return f"{option} takes a list. Write '{option}=[{problem['input']}]'."
     shown = "" if isinstance(problem["input"], dict) else f"={problem['input']}"

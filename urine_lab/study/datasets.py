@@ -41,7 +41,10 @@ class Data:
 
     def split(self, index: int) -> Split:
         if index >= len(self.assignments):
-            raise UserError(f"split.index={index}: this split= has 0 to {len(self.assignments) - 1}.")
+            raise UserError(
+                f"split.index={index}: the splits are numbered from 0 to {len(self.assignments) - 1}. Choose one of "
+                "those."
+            )
         return Split.of(self.assignments[index])
 
 
@@ -115,7 +118,8 @@ def _divide(samples: Samples, config: Config, origin: Origin | None) -> Data:
     if config.split.kind == "site":
         listed = ", ".join(f"split {index} tests {site}" for index, site in enumerate(tested_sites(samples.particles)))
         text = (
-            f"Each site is left out in turn: {listed}. The CIs allow for these sites' specimens, not for other sites."
+            f"Each site is left out in turn: {listed}. The CIs cover the variation between specimens at these sites, "
+            "but not how other sites may differ."
         )
         samples = replace(samples, notes=(Note(text, "sites"), *samples.notes))
     objects = [samples.particles[column].tolist() for column in ("digest", *CORNERS, "group", "scored")]

@@ -45,7 +45,7 @@ def fit_into_time(
     sizes = {kind: (len(run.job.val), len(run.test)) for kind, run in kinds.items()}
 
     def measure(file: Path) -> None:
-        say("Timing a little of the work, to fit it into trainer.max_time.")
+        say("Measuring the training speed, to work out how much training fits into trainer.max_time.")
         timing = partial(_paces, list(kinds.values()), slot.threads)
         (paces,) = cluster.on_workers([timing]) if cluster else [away_from_the_study(timing, slot.device)]
         file.write_text(json.dumps(paces))

@@ -51,7 +51,10 @@ def run_study(variants: list[Variant], command: str, launcher: Launcher, *, swee
         session = held.enter_context(open_session(plan, cluster, len(plan.runs)))
         report = train_missing(plan, session)
         if len(report.records) == len(plan.runs) and (recommended := _recommended(report)):
-            say("Training the combination that validation recommends, and each split's own, which gives its score.")
+            say(
+                "Training the combination that validation recommends. To score it fairly, each split also trains the "
+                "combination that its own validation data recommend."
+            )
             plan = planned(recommended)
             plan.study.write(plan.folder / STUDY_FILE)
             report = train_missing(plan, session, report.records)

@@ -109,7 +109,11 @@ class Mirror:
             self._say_links(experiment.id)
 
         if not self._attempt(conclude):
-            say("MLflow lacks some of this study. The same command fills it in, and trains nothing again.", "red")
+            say(
+                "Some of this study could not be logged to MLflow. Run the same command again to log the rest; "
+                "nothing will be retrained.",
+                "red",
+            )
 
     def _say_links(self, experiment_id: str) -> None:
         if pages := links(experiment_id, self.destination.uri):

@@ -210,4 +210,4 @@ def _why_not(root: Path, names: list[str], rivals: dict[str, Reading]) -> str:
         except UserError as error:
             return str(error)
         return f"If {name} has other names for the columns, give them as in {option('columns', {'Bild': 'file'})}."
-    return "They are in no known layout, or are a second set of labels, or name no image here."
+    return "Their format is unknown, or they are a second set of labels, or the images that they name are not here."

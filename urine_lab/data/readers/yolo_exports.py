@@ -138,7 +138,10 @@ class Partitions:
         lines = filter(None, map(str.strip, label_text(self._root / place).splitlines()))
         found = {line: index.matches(line.removeprefix("./")) for line in lines}
         if missing := [line for line, images in found.items() if len(images) != 1]:
-            text = f"{place} lists {counted(len(missing), 'photo')} that fit no image, or several: {some(missing, 3)}."
+            text = (
+                f"{place} lists {counted(len(missing), 'photo')} whose paths match no image, or more than one: "
+                f"{some(missing, 3)}."
+            )
             self.notes.append(Note(text, "orphaned"))
         return [images[0] for images in found.values() if len(images) == 1]
 

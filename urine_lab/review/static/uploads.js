@@ -21,7 +21,10 @@ async function foldersIn(folder, found) {
 }
 
 function refuseTooMany(count) {
-  if (count > MOST_FILES) throw new Error(`Nothing was added: a drop takes up to ${MOST_FILES} files. Give more in the command's folder of photos.`);
+  if (count > MOST_FILES) {
+    const fix = "To add more, put them in the folder of photos, and start urine-lab review again.";
+    throw new Error(`Nothing was added: you can drop up to ${MOST_FILES} files at once. ${fix}`);
+  }
 }
 
 // A name that is typed twice must not join two specimens unnoticed.

@@ -40,9 +40,15 @@ class Candidates:
         if not config.search:
             raise UserError("search= takes a file of that config group, such as classifier. See --help.")
         if config.aug.arms or config.sweep:
-            raise UserError("These settings describe a grid, and a search starts from one arm. Use aug=all or another.")
+            raise UserError(
+                "These settings describe several arms, but a search starts from one. Use a single augmentation "
+                "setting, such as aug=all, and no `sweep`."
+            )
         if config.split.kind in ("random", "nagai"):
-            raise UserError(f"split={config.split.kind} leaks, and a search sets whole groups aside. Leave it out.")
+            raise UserError(
+                f"split={config.split.kind} can put one group in several partitions, but a search must set whole "
+                "groups aside for testing. Leave split= out."
+            )
         self.settings: Search = config.search
         if config.model.pace_kind == "auto":
             raise UserError("model=auto makes its own choice. Leave search= out, or search model=classifier or hybrid.")
@@ -109,7 +115,10 @@ class Candidates:
         judged = usable & ~always_trained(samples.rows)
         particles = samples.particles[samples.particles["group"].isin(samples.rows["group"][judged])]
         if particles["group"].nunique() < count:
-            raise UserError(f"search.folds={count}: only {particles['group'].nunique()} groups are left. Lower it.")
+            raise UserError(
+                f"search.folds={count}: only {particles['group'].nunique()} groups are left once the test groups are "
+                "set aside. Use fewer folds."
+            )
         folds = samples.rows["group"].map(folds_of(particles, count, seed))
         # Groups of empty photos are dealt round.
         folds = folds.fillna(pd.Series(pd.factorize(samples.rows["group"], sort=True)[0] % count)).to_numpy()

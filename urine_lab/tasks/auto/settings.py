@@ -136,7 +136,8 @@ class Auto(Task):
         if left_out := [name for name in self.active if name not in kept]:
             more = 1.1 * (lacking - seconds)
             remarks.append(
-                f"There is no time for {', '.join(left_out)}. For that, raise trainer.max_time by about {more:.0f} s."
+                f"There is no time for these candidates: {', '.join(left_out)}. To include them, raise "
+                f"trainer.max_time by about {more:.0f} s."
             )
         return self.model_copy(update={"candidates": kept, "remarks": tuple(remarks)}), training
 
