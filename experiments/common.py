@@ -1,11 +1,10 @@
 """What the benchmarks share."""
 
 import json
-import platform
-import re
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from importlib import metadata
@@ -19,6 +18,7 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
+from urine_lab.core.devices import device_name
 from urine_lab.core.settings import CONF
 from urine_lab.core.tables import write_csv
 from urine_lab.data.crops import Crops, crops_of
@@ -52,11 +52,15 @@ def measure(command: list[str]) -> Cost:
     return Cost(round(time.perf_counter() - start, 1), round(peak / 1e9, 2))
 
 
-def measure_once(command: list[str], kept: Path) -> float:
-    """The command's seconds, from that file if it has run before."""
+def once(seconds: Callable[[], float], kept: Path) -> float:
+    """From that file, if they have been measured before."""
     if not kept.exists():
-        kept.write_text(json.dumps(measure(command).seconds))
+        kept.write_text(json.dumps(seconds()))
     return json.loads(kept.read_text())
+
+
+def measure_once(command: list[str], kept: Path) -> float:
+    return once(lambda: measure(command).seconds, kept)
 
 
 def by_hydra(overrides: list[str]) -> DictConfig:
@@ -77,6 +81,12 @@ def dataset_crops(name: str, workdir: Path) -> Crops:
     return crops_of(load_table(source, workdir, workdir / ".cache"), source)
 
 
+def other_rows(name: str, column: str, measured: list[str]) -> list[dict[Any, Any]]:
+    """Those of a published table that are not being measured again."""
+    rows = pd.read_csv(path).to_dict("records") if (path := RESULTS / f"{name}.csv").exists() else []
+    return [row for row in rows if row[column] not in measured]
+
+
 def publish(name: str, table: pd.DataFrame) -> None:
     write_csv(table, RESULTS / f"{name}.csv")
     print(table.to_string(index=False))
@@ -84,13 +94,12 @@ def publish(name: str, table: pd.DataFrame) -> None:
 
 
 def note_origin(table: str, module: str) -> None:
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
-    cards = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    cards = [device_name(f"cuda:{index}") for index in range(torch.cuda.device_count())]
     row = {
         "table": table,
         "command": f"python -m experiments.{module}",
         "date": date.today().isoformat(),
-        "hardware": ", ".join([f"{joblib.cpu_count()} cores of {processor[0]}", *cards]),
+        "hardware": ", ".join([f"{joblib.cpu_count()} cores of {device_name('cpu')}", *cards]),
         "versions": ", ".join(f"{name} {metadata.version(name)}" for name in VERSIONED),
     }
     path = RESULTS / "origins.csv"

@@ -11,12 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 import urine_lab
-from experiments.common import RESULTS, publish
+from experiments.common import other_rows, publish
 
 FOLDS, STEPS = 5, 1200  # five minutes on 2 cores without AVX-512
 SETTINGS = {
     "default": [],
-    # Those of version 0.2.0
     "mild": [
         "aug=all",
         "aug.use=[rotate_random_90,flip_random,random_contrast,random_color,random_brightness,noise]",
@@ -25,8 +24,7 @@ SETTINGS = {
 
 
 def main(workdir: Path, names: list[str]) -> None:
-    table = RESULTS / "detector_folds.csv"
-    rows = pd.read_csv(table).query("settings not in @names").to_dict("records") if table.exists() else []
+    rows = other_rows("detector_folds", "settings", names)
     for name in names:
         for fold in range(FOLDS):
             data = "dataset=urised2k", "split=kfold", f"split.index={fold}"

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.common import RESULTS, RUN, measure, planned, publish
+from experiments.common import RUN, measure, other_rows, planned, publish
 from experiments.detector_accuracy import PEER
 from experiments.study_speed import peer_command
 
@@ -64,8 +64,7 @@ def detector(workdir: Path) -> Rows:
 
 
 def main(parts: list[str]) -> None:
-    table = RESULTS / "gpu_speed.csv"
-    rows = pd.read_csv(table).query("part not in @parts").to_dict("records") if table.exists() else []
+    rows = other_rows("gpu_speed", "part", parts)
     for part in (study, peer, detector):
         if part.__name__ in parts:
             with tempfile.TemporaryDirectory() as workdir:

@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch.nn import functional
 
-from experiments.common import RUN, measure_once, planned, publish
+from experiments.common import RUN, measure_once, once, planned, publish
 from urine_lab.core.memory import keep_freed_memory
 from urine_lab.data.crops import WINDOW
 from urine_lab.data.images import decode
@@ -46,11 +46,12 @@ def peer_command(plan: Plan, folder: Path) -> list[str]:
     return [*command, f"+folder={folder}"]
 
 
-def peer(plan: Plan, folder: Path, epochs: int) -> dict[str, object]:
-    options = [f"+epochs={epochs}", "+aug=all,none", "+split=0,1,2"]
+def run_peer(plan: Plan, folder: Path, length: str, arms: list[str]) -> tuple[float, pd.Series]:
+    """Its seconds on 3 splits, and each arm's mean accuracy."""
+    options = [length, f"+aug={','.join(arms)}", "+split=0,1,2"]
     seconds = measure_once([*peer_command(plan, folder), *options], folder / "seconds.json")
-    scores = pd.read_csv(folder / "scores.csv", names=["aug", "accuracy"]).tail(6).groupby("aug")["accuracy"].mean()
-    return {"stack": f"peer, {epochs} epochs", "seconds": seconds, **scores}
+    scores = pd.read_csv(folder / "scores.csv", names=["aug", "accuracy"]).tail(3 * len(arms))
+    return seconds, scores.groupby("aug")["accuracy"].mean()
 
 
 def seconds_for_a_step(run: Run, device: str, threads: int) -> float:
@@ -87,26 +88,30 @@ def bare_seconds(plan: Plan) -> float:
     return sum(steps) * np.mean(side_by_side) / len(slots) + refit_steps * alone
 
 
-def ours(data: str, workdir: Path, *options: str) -> dict[str, object]:
-    arguments = [f"dataset={data}", *STUDY, *options]
+def run_ours(workdir: Path, arguments: list[str]) -> tuple[float, pd.Series, float]:
+    """Its seconds, each arm's mean accuracy, and the seconds of its bare passes."""
+    workdir.mkdir(parents=True, exist_ok=True)
     seconds = measure_once([*RUN, "-m", *arguments, "study=s", f"workdir={workdir}"], workdir / "seconds.json")
     scores = pd.read_csv(workdir / "outputs/s/runs.csv").groupby("arm")["test_accuracy"].mean()
     # Kept like the study's time, since a machine's speed drifts between calls.
-    if not (kept := workdir / "bare.txt").exists():
-        kept.write_text(str(bare_seconds(planned(workdir, *arguments))))
-    bare = float(kept.read_text())
-    return {"stack": " ".join(["ours", *options]), "seconds": seconds, **scores, "bare_seconds": round(bare, 1)}
+    return seconds, scores, once(lambda: round(bare_seconds(planned(workdir, *arguments)), 1), workdir / "bare.json")
+
+
+def ours(data: str, workdir: Path, *options: str) -> dict[str, object]:
+    seconds, scores, bare = run_ours(workdir, [f"dataset={data}", *STUDY, *options])
+    return {"data": data, "stack": " ".join(["ours", *options]), "seconds": seconds, **scores, "bare_seconds": bare}
 
 
 def main(workdir: Path) -> None:
     rows = []
     for data, epochs in PEER_EPOCHS.items():
         plan = planned(workdir / "peer", f"dataset={data}", *STUDY)
-        both = peer(plan, workdir / "peer" / data, epochs), ours(data, workdir / data)
-        rows += [{"data": data, **row} for row in both]
+        rows.append(ours(data, workdir / data))
+        seconds, scores = run_peer(plan, workdir / "peer" / data, f"+epochs={epochs}", ["all", "none"])
+        rows.append({"data": data, "stack": f"peer, {epochs} epochs", "seconds": seconds, **scores})
     # Our default weighs the classes alike, which costs plain accuracy where they are not.
     like_the_peer = ["model.balanced=false", f"trainer.epochs={PEER_EPOCHS['umid']}"]
-    rows.append({"data": "umid", **ours("umid", workdir / "umid-like-the-peer", *like_the_peer)})
+    rows.append(ours("umid", workdir / "umid-like-the-peer", *like_the_peer))
     publish("study_speed", pd.DataFrame(rows).round(3))
 
 

@@ -22,7 +22,7 @@ from helpers import (
 
 import urine_lab
 
-# test_slurm.py runs the commands of clusters.md, test_extending.py those of its page, and test_study.py `urine-lab ui`.
+# Clusters need the servers of test_slurm.py and test_dask.py. test_extending.py runs its page, test_study.py `ui`.
 ELSEWHERE = ("clusters.md", "extending.md")
 PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.name not in ELSEWHERE)]
 OWN_PHOTOS = ["dataset=custom", "dataset.root=my_photos", "dataset.metadata=patients.xlsx"]

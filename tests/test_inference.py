@@ -41,10 +41,12 @@ from urine_lab.inference.choosing import greedy_order
 from urine_lab.inference.evaluate import evaluate
 from urine_lab.inference.export import export
 from urine_lab.inference.model import Model
-from urine_lab.inference.optics import best_step, survey
+from urine_lab.inference.optics import survey
 from urine_lab.inference.predict import predict
+from urine_lab.inference.scale_evidence import best_step
 from urine_lab.inference.specimens import count_interval
 from urine_lab.inference.validate import validate
+from urine_lab.runs.second_look import are_parts, large_particles
 
 pytestmark = pytest.mark.xdist_group("inference")
 NAMES = {"disc": "<script>", "ring": "=1+1"}
@@ -660,5 +662,6 @@ def test_a_second_look_drops_a_large_particles_pieces_and_nucleus_but_no_cell_on
     plain, whole = (
         pd.DataFrame(own, columns=["label", *CORNERS]).assign(score=1.0) for own in (plain, [(large, 0, 0, 120, 120)])
     )
-    assert list(bundle.are_parts(plain, whole)) == [True, False, True, False]
-    assert len(bundle.large_particles(whole, plain)) == 1 and bundle.large_particles(whole, whole).empty
+    assert list(are_parts(bundle.manifest, plain, whole)) == [True, False, True, False]
+    assert len(large_particles(bundle.manifest, whole, plain)) == 1
+    assert large_particles(bundle.manifest, whole, whole).empty

@@ -46,6 +46,13 @@ def _is_built_for(major: int, minor: int) -> bool:
     )
 
 
+def device_name(device: str) -> str:
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    processor = torch.cpu.get_capabilities()
+    return processor.get("cpu_name") or f"{processor['architecture']} CPU"
+
+
 def on_device(values: np.ndarray, device: str | torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
     """Without waiting for the work that a GPU still has in its queue."""
     tensor = torch.as_tensor(values, dtype=dtype)

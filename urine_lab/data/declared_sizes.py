@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from urine_lab.core.errors import some
+from urine_lab.core.errors import counted, some
 from urine_lab.data.notes import Note
 from urine_lab.data.table import CORNERS
 
@@ -47,12 +47,12 @@ def reconcile_sizes(
             )
 
     if turned:
-        text = f"Turned the boxes of {len(turned)} photos, drawn without their EXIF rotation: {some(turned)}."
+        text = f"Turned the boxes of {counted(len(turned), 'photo')}, drawn without EXIF rotation: {some(turned)}."
         notes.append(Note(text, "size", turned))
     for conflicts, outcome in ((kept, "Check the boxes of"), (unusable, "Left out, as their boxes may not fit,")):
         if conflicts:
             details = some((text for _, text in conflicts), 3)
-            text = f"{outcome} {len(conflicts)} photos whose label file states another size: {details}."
+            text = f"{outcome} {counted(len(conflicts), 'photo')} whose label file states another size: {details}."
             notes.append(Note(text, "size", dict(conflicts)))
     if unusable and len(unusable) == len(images):
         faults.append(Note(f"{root}: {notes.pop()} Use the photos that were labelled, or correct the sizes.", "size"))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from urine_lab.core.errors import some
+from urine_lab.core.errors import counted, some
 from urine_lab.core.options import option
 from urine_lab.data.file_index import FileIndex, original_name
 from urine_lab.data.ids import identifier, loose_id, one_spelling
@@ -114,7 +114,7 @@ def _without_a_sheet(
         return names.to_series(), PHOTO
 
     if len(unmatched := names[groups.isna()]) and source.unmatched_group:
-        text = f"{len(unmatched)} images have no group of their own, and form the group {source.unmatched_group}"
+        text = f"The group {source.unmatched_group} holds {counted(len(unmatched), 'image')} with no other group"
         notes.append(Note(f"{text}: {some(unmatched, 3)}.", "no groups", unmatched))
     elif len(unmatched):
         faults.append(Note(problem.replace("{}", some(unmatched, 3), 1), "no groups", unmatched))

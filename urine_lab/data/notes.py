@@ -37,5 +37,5 @@ def refuse(faults: Sequence[Note], *, audited: bool = True) -> None:
     if distinct := list(dict.fromkeys(faults)):
         rest = len(distinct[SHOWN_FAULTS:])
         where = " `urine-lab audit` lists them all." if audited else ""
-        more = [f"There are {counted(rest, 'more fault')}.{where}"] if rest else []
+        more = [f"And {counted(rest, 'more fault')}.{where}"] if rest else []
         raise UserError("\n".join([*distinct[:SHOWN_FAULTS], *more]))

@@ -91,13 +91,14 @@ def check_boxes(
     for faulty, text in ((degenerate, f"under {MIN_BOX_SIDE} px or outside their photo"), (repeated, "listed twice")):
         if faulty.any():
             places = objects["image"][faulty].unique()
-            notes.append(Note(f"Left out {faulty.sum()} boxes {text}, in {some(places)}.", "degenerate", places))
+            text = f"Left out {counted(faulty.sum(), 'box')} {text}, in {some(places)}."
+            notes.append(Note(text, "degenerate", places))
     objects.loc[degenerate, "role"] = "ignore"
     objects = objects[~repeated]
 
     usable = objects[objects["role"] == "object"]
     if len(disputed := usable["image"][usable.duplicated(["image", *CORNERS])]):
-        text = f"Kept {len(disputed)} boxes that have two labels, in {some(disputed.unique())}. Check them."
+        text = f"Kept {counted(len(disputed), 'box')} with two labels, in {some(disputed.unique())}. Check the labels."
         notes.append(Note(text, "conflicting", disputed.unique()))
     return objects
 

@@ -124,7 +124,7 @@ class Model:
         bundle = self.bundle
         found = bundle.detect(photo, bundle.usable(pixel_size), None if down_to is None else 0, zoom, large_zoom)
         if down_to is not None:
-            found["kept"] = bundle.pass_thresholds(found)
+            found["kept"] = bundle.manifest.pass_thresholds(found)
             found = found[found["kept"] | (found["score"] >= down_to)].reset_index(drop=True)
         boxes = found[CORNERS].to_numpy()
         unsure = found["score"].to_numpy() < bundle.manifest.trusted_score

@@ -1,7 +1,6 @@
 """How a camera's photos differ from a detector's training data, judged by a sample of them."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,128 +11,20 @@ from urine_lab.core.errors import UserError, counted, some
 from urine_lab.core.threads import on_all_cores
 from urine_lab.data.depth import MOST_CAMERAS
 from urine_lab.data.notes import Note
-from urine_lab.data.table import CORNERS
-from urine_lab.features.appearance import are_unusual, main_differences
+from urine_lab.inference.scale_evidence import STEPS_PER_OCTAVE, LargeSample, Sample, Shown, best_step, zoom_at
 from urine_lab.runs.bundle import MOST_ZOOM, Bundle
 from urine_lab.runs.manifest import photo_sizes_of
 
 SAMPLES = 8, 32  # the second where the first holds too few particles
 MOST_SIDE = 2048  # of a sampled photo; the rest is cut off
-STEPS_PER_OCTAVE, MOST_STEPS = 4, 8
-REDUCTIONS = range(-STEPS_PER_OCTAVE, -MOST_STEPS - 1, -2)
-# At a wrong scale a detector still draws many boxes, but none with a high score. So only those count.
-POWER = 8
-# What another scale needs: this many times the evidence, from this many particles, in this share of the photos
-CLEAR_GAIN, ENOUGH_PARTICLES, AGREEING = 3, 10, 0.75
 # Yeast, red cells and white cells are each about two steps apart in size, so they can pass for a smaller change.
 FEWEST_STEPS = 3
-
-Shown = Sequence[tuple[Image.Image, float | None]]  # photos with their pixel sizes
 
 
 class Optics(NamedTuple):
     zooms: pd.Series  # the factor that each photo is resized by
     large_zooms: pd.Series  # a further one, at which the model's `large_class` is looked for
     notes: list[Note]
-
-
-def zoom_at(step: int) -> float:
-    return 2 ** (step / STEPS_PER_OCTAVE)
-
-
-def best_step(evidence: Callable[[int], np.ndarray], particles: Callable[[int], np.ndarray]) -> tuple[int, bool]:
-    """The scale that fits clearly better than 0 if any does, and whether enough photos and particles say so.
-
-    Both functions give a number for each photo.
-    """
-
-    def total(step: int) -> float:
-        return evidence(step).sum()
-
-    best = max((0, -2, 2), key=total)
-    onward = 2 * int(np.sign(best))
-    # Enlarging an empty field costs much, and shows nothing.
-    while (
-        onward
-        and abs(best) < MOST_STEPS
-        and (onward < 0 or particles(best).any())
-        and total(best + onward) > total(best)
-    ):
-        best += onward
-    if best:
-        best = max((best, best - 1, best + 1), key=total)
-    shown = particles(best) > 0
-    if total(best) < CLEAR_GAIN * total(0) or not shown.any():
-        return 0, particles(0).sum() >= ENOUGH_PARTICLES
-    agreeing = (evidence(best) > evidence(0))[shown].mean() >= AGREEING
-    return best, bool(agreeing and particles(best).sum() >= ENOUGH_PARTICLES)
-
-
-class _Sample:
-    def __init__(self, bundle: Bundle, photos: Shown, zoom: float) -> None:
-        self._bundle, self._photos, self._zoom = bundle, photos, zoom
-        self._found: dict[int, list[pd.DataFrame]] = {}
-
-    def _look(self, number: int, step: int) -> pd.DataFrame:
-        boxes = self._bundle.detect(*self._photos[number], min_score=0, zoom=self._zoom * zoom_at(step))
-        return boxes.assign(kept=self._bundle.pass_thresholds(boxes), evidence=boxes["score"] ** POWER)
-
-    def found(self, step: int) -> list[pd.DataFrame]:
-        if step not in self._found:
-            look = partial(self._look, step=step)
-            self._found[step] = list(on_all_cores(look, range(len(self._photos)), "Checking the scale"))
-        return self._found[step]
-
-    def evidence(self, step: int) -> np.ndarray:
-        return np.array([boxes["evidence"].sum() for boxes in self.found(step)])
-
-    def particles(self, step: int) -> np.ndarray:
-        return np.array([boxes["kept"].sum() for boxes in self.found(step)])
-
-    def differences(self, step: int) -> list[str]:
-        """What sets its particles apart, if most of them are unlike the training data."""
-        if not (appearances := self._bundle.manifest.appearance) or not self.particles(step).any():
-            return []
-        zoom = self._zoom * zoom_at(step)
-        measurements = np.concatenate(
-            [
-                self._bundle.measure(photo, boxes[boxes["kept"]][CORNERS].to_numpy(), pixel_size, zoom)
-                for (photo, pixel_size), boxes in zip(self._photos, self.found(step), strict=True)
-                if boxes["kept"].any()
-            ]
-        )
-        return (
-            main_differences(appearances, measurements) if are_unusual(appearances, measurements).mean() > 0.5 else []
-        )
-
-
-class _LargeSample(_Sample):
-    """Of the large particles that a look at the photos' own scale does not find. `plain` has that look, if any."""
-
-    def __init__(self, bundle: Bundle, photos: Shown, zoom: float, plain: list[pd.DataFrame] | None = None) -> None:
-        super().__init__(bundle, photos, zoom)
-        self._plain: Callable[[int], pd.DataFrame] = (
-            plain.__getitem__ if plain else cache(partial(super()._look, step=0))
-        )
-
-    def _look(self, number: int, step: int) -> pd.DataFrame:
-        boxes = super()._look(number, step)
-        boxes = boxes[boxes["kept"] & (boxes["label"] == self._bundle.manifest.large_class)]
-        if boxes.empty:
-            return boxes
-        boxes = self._bundle.large_particles(boxes, self._plain(number))
-        usual = self._bundle.size_weights(boxes, self._photos[number][1], self._zoom * zoom_at(step))
-        return boxes.assign(evidence=boxes["evidence"] * usual)
-
-    def best_reduction(self) -> int:
-        """The scale at which they have their usual size, or 0 if there are too few."""
-
-        def best_of(*steps: int) -> int:
-            return max(steps, key=lambda step: self.evidence(step).sum())
-
-        best = best_of(*REDUCTIONS)
-        best = best_of(best, best - 1, best + 1) if self.particles(best).any() else best
-        return best if self.particles(best).sum() >= ENOUGH_PARTICLES else 0
 
 
 def check_resize(bundle: Bundle, resize: float | None) -> None:
@@ -156,13 +47,13 @@ def survey(
         settled = resize or (bundle.manifest.pixel_size and own["pixel_size"].notna().all())
         for size in SAMPLES:
             shown = _sampled(bundle, own, picture, size)
-            sample = _Sample(bundle, shown, resize or 1)
+            sample = Sample(bundle, shown, resize or 1)
             step, sure = best_step(sample.evidence, sample.particles) if shown and not settled else (0, True)
             if sure or len(own) <= size:
                 break
         if not shown:
             continue
-        other_camera = photo_sizes_of(own).isdisjoint(bundle.manifest.photo_sizes)
+        other_camera = set(photo_sizes_of(own)).isdisjoint(bundle.manifest.photo_sizes)
         objection = _objection(bundle, step, sure=sure, other_camera=other_camera)
         applied = 0 if objection else step
         optics.zooms[own.index] *= zoom_at(applied)
@@ -170,27 +61,17 @@ def survey(
         if not settled:
             optics.notes.append(_scale_note(name, step, objection, sure=sure))
         if differences := sample.differences(applied):
-            text = (
-                f"Most particles in {name} are flagged as unlike the training data, because of their "
-                f"{some(differences)}. That points to other optics or another preparation, so the counts may be far "
-                "off. Label a few photos and check the model with `urine-lab evaluate`."
-            )
-            optics.notes.append(Note(text, "optics"))
+            optics.notes.append(_differences_note(name, differences))
         # Size tells the other classes apart, but nothing larger can be taken for this one. With the training
         # data's own optics, a second look would find little but debris.
         if (other_camera or differences) and not settled and (large := bundle.manifest.large_class):
             if size < min(len(own), SAMPLES[-1]):
-                reduced = _LargeSample(bundle, _sampled(bundle, own, picture, SAMPLES[-1]), zoom_at(applied))
+                reduced = LargeSample(bundle, _sampled(bundle, own, picture, SAMPLES[-1]), zoom_at(applied))
             else:
-                reduced = _LargeSample(bundle, shown, zoom_at(applied), sample.found(applied))
+                reduced = LargeSample(bundle, shown, zoom_at(applied), sample.found(applied))
             if step := reduced.best_reduction():
                 optics.large_zooms[own.index] = zoom_at(step)
-                text = (
-                    f"In {name}, particles of the class '{large}' alone seem {zoom_at(-step):.2g} times as large "
-                    "as in the training data. So the detector also looked for this class in reduced copies of the "
-                    "photos. Check some of its boxes. With --resize 1, it takes no second look."
-                )
-                optics.notes.append(Note(text, "scale"))
+                optics.notes.append(_second_look_note(name, large, step))
     return optics
 
 
@@ -202,8 +83,8 @@ def _sampled(bundle: Bundle, photos: pd.DataFrame, picture: Callable[[Any], Imag
 
 def _cameras(bundle: Bundle, photos: pd.DataFrame) -> pd.Series:
     """The words that tell each photo's camera from the others."""
-    sides = photos[["width", "height"]].to_numpy(int)
-    sizes = pd.Series([f" of {max(own)}x{min(own)} px" if own.any() else "" for own in sides], photos.index)
+    sides = photo_sizes_of(photos)
+    sizes = pd.Series([f" of {long}x{short} px" if long else "" for long, short in sides], photos.index)
     # So many sizes are cut-outs, and say nothing of the camera.
     sizes = sizes if sizes.nunique() <= MOST_CAMERAS else sizes.str[:0]
     stated = photos["pixel_size"].map(
@@ -244,4 +125,22 @@ def _scale_note(name: str, step: int, objection: str, *, sure: bool) -> Note:
             f"{seem}. They were not resized, because {objection}. If the magnification differs, the counts are wrong: "
             f"give --resize {zoom_at(step):.2g}."
         )
+    return Note(text, "scale")
+
+
+def _differences_note(name: str, differences: list[str]) -> Note:
+    text = (
+        f"Most particles in {name} are flagged as unlike the training data, because of their {some(differences)}. "
+        "That points to other optics or another preparation, so the counts may be far off. Label a few photos and "
+        "check the model with `urine-lab evaluate`."
+    )
+    return Note(text, "optics")
+
+
+def _second_look_note(name: str, label: str, step: int) -> Note:
+    text = (
+        f"In {name}, particles of the class '{label}' alone seem {zoom_at(-step):.2g} times as large as in the "
+        "training data. So the detector also looked for this class in reduced copies of the photos. Check some of "
+        "its boxes. With --resize 1, it takes no second look."
+    )
     return Note(text, "scale")

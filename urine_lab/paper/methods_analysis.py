@@ -124,7 +124,7 @@ def _hardware(noted: dict[str, list[str]]) -> str:
     if "device" not in noted:
         return f"The hardware is not recorded. {to_do('name it')}"
     threads = f" (CPU threads for each run: {' or '.join(noted['threads'])})" if "threads" in noted else ""
-    # Of a CPU, only the architecture is recorded.
+    # Some records have only a CPU's architecture.
     unnamed = any(device.endswith(" CPU") for device in noted["device"])
     return paragraph(f"The device was {listed(noted['device'])}{threads}.", unnamed and to_do("name the processor"))
 

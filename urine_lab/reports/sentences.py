@@ -92,7 +92,7 @@ def _of_arms(summary: Summary) -> list[str]:
             f"Its {summary.metric} differs by {change}."
         )
     if len(found) > 3:
-        lines.append(f"{len(found) - 3} more arms differ from their baseline; the table of arms has them.")
+        lines.append(f"The table of arms shows {counted(len(found) - 3, 'more clear difference')} from a baseline.")
     if len(same := table["arm"][table["verdict"] == "negligible"]):
         lines.append(f"Within {NEGLIGIBLE} of the baseline's {summary.metric}: {some(same, 3)}.")
     if len(unclear := table[table["verdict"] == "unclear"]):

@@ -27,8 +27,7 @@ from urine_lab.data.table import CORNERS
 from urine_lab.features.appearance import are_unusual, describe
 from urine_lab.metrics import background
 from urine_lab.metrics.calibration import probabilities
-from urine_lab.metrics.detection import shares_inside
-from urine_lab.runs import mlflow_model
+from urine_lab.runs import mlflow_model, second_look
 from urine_lab.runs.manifest import Manifest, own_code_of
 from urine_lab.runs.mlflow_model import describe_for_mlflow
 from urine_lab.runs.records import MANIFEST_FILE, RECORD_FILE
@@ -40,8 +39,6 @@ if TYPE_CHECKING:
 
 AT_ONCE = 32
 MOST_ZOOM = 8
-MOST_COVERED = 0.25  # of a large particle, by others; its nucleus may pass for a cell
-NUCLEUS_REACH = 1 / 6  # from a large particle's centre, as a share of its sides
 _TASKS = ("classifier", "detector", "hybrid", "auto")
 _FILES = (MANIFEST_FILE, *mlflow_model.FILES, "weights.safetensors", "fitted.skops", "geometry.json")
 
@@ -217,35 +214,14 @@ class Bundle:
         photo, pixel_size = self.open(image, pixel_size)
         boxes = self._boxes(photo, zoom := zoom * self._zoom(pixel_size))
         if large_zoom != 1:
-            large = self.large_particles(self._boxes(photo, zoom * large_zoom), boxes)
-            boxes = pd.concat([boxes[~self.are_parts(boxes, large)], large])
-            boxes = boxes.sort_values("score", ascending=False, kind="stable")
-        kept = self.pass_thresholds(boxes) if min_score is None else boxes["score"] >= min_score
+            boxes = second_look.joined(self.manifest, boxes, self._boxes(photo, zoom * large_zoom))
+        kept = self.manifest.pass_thresholds(boxes) if min_score is None else boxes["score"] >= min_score
         return boxes[kept].reset_index(drop=True)
 
     def _boxes(self, photo: Image.Image, zoom: float) -> pd.DataFrame:
         found = self._score(photo, zoom)
         labels = np.array(list(self.manifest.scored_as.values()))[found[:, 5].astype(int)]
         return pd.DataFrame({"label": labels, "score": found[:, 4], **dict(zip(CORNERS, found[:, :4].T, strict=True))})
-
-    def large_particles(self, reduced: pd.DataFrame, plain: pd.DataFrame) -> pd.DataFrame:
-        """The largest class's boxes in a reduced photo, but for the particles and clumps that the plain one shows."""
-        large, found = reduced[reduced["label"] == self.manifest.large_class], plain[self.pass_thresholds(plain)]
-        covered = shares_inside(large[CORNERS].to_numpy(), found[CORNERS].to_numpy())
-        alike = (found["label"] == self.manifest.large_class).to_numpy()
-        is_clump = covered[:, ~alike].sum(axis=1) >= MOST_COVERED
-        return large[~is_clump & (covered[:, alike].max(axis=1, initial=0) < 0.5)]
-
-    def are_parts(self, plain: pd.DataFrame, large: pd.DataFrame) -> np.ndarray:
-        """Whether each box has taken a piece of a large particle for a whole one, or its nucleus for a cell."""
-        inner, outer = plain[CORNERS].to_numpy(), large[self.pass_thresholds(large)][CORNERS].to_numpy()
-        offsets = ((inner[:, :2] + inner[:, 2:])[:, None] - outer[:, :2] - outer[:, 2:]) / 2
-        central = (np.abs(offsets) < NUCLEUS_REACH * (outer[:, 2:] - outer[:, :2])).all(axis=2)
-        alike = (plain["label"] == self.manifest.large_class).to_numpy()[:, None]
-        return ((shares_inside(inner, outer) > 0.5) & (alike | central)).any(axis=1)
-
-    def pass_thresholds(self, boxes: pd.DataFrame) -> np.ndarray:
-        return boxes["score"].to_numpy() >= [self.manifest.thresholds[label] for label in boxes["label"]]
 
     def size_weights(self, boxes: pd.DataFrame, pixel_size: float | None, zoom: float) -> np.ndarray:
         """From 1 for a box of its class's usual size down to 0. Always 1 in a bundle that knows no sizes."""

@@ -65,6 +65,9 @@ class Manifest(Stored):
     def large_class(self) -> str | None:
         return max(self.log_sizes, key=lambda label: sum(self.log_sizes[label]), default=None)
 
+    def pass_thresholds(self, boxes: pd.DataFrame) -> np.ndarray:
+        return boxes["score"].to_numpy() >= [self.thresholds[label] for label in boxes["label"]]
+
     def shareable(self) -> Self:
         """Without ids: those of patients can be found from their digests by counting."""
         return self.model_copy(update={"trained_groups": None})
@@ -81,9 +84,9 @@ def trained_ids(job: "Job[Any]") -> list[str]:
     return sorted({*seen["group"], *seen["own_id"]})
 
 
-def photo_sizes_of(photos: pd.DataFrame) -> set[tuple[int, int]]:
-    """The longer side first, since a camera may be turned."""
-    return {(max(sides), min(sides)) for sides in photos[["width", "height"]].to_numpy(int).tolist()}
+def photo_sizes_of(photos: pd.DataFrame) -> list[tuple[int, int]]:
+    """For each photo, with the longer side first, since a camera may be turned."""
+    return [(max(sides), min(sides)) for sides in photos[["width", "height"]].to_numpy(int).tolist()]
 
 
 def log_sizes_of(extents: np.ndarray, labels: np.ndarray) -> dict[str, tuple[float, float]]:
@@ -117,7 +120,7 @@ def manifest_of(run_id: str, task: "Task", job: "Job[Any]", calibration: dict[st
         stretched=False,
         estimates_scale=True,
         log_sizes=log_sizes_of(extents, particles["scored"].to_numpy()) if data.unit == "photo" else {},
-        photo_sizes=sorted(photo_sizes_of(seen)) if data.unit == "photo" else [],
+        photo_sizes=sorted(set(photo_sizes_of(seen))) if data.unit == "photo" else [],
         cameras=dict(data.depths.cameras),
         appearance=fit_appearances(measurements, particles["trained"].to_numpy()),
         field_side=field_side,

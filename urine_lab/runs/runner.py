@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from urine_lab.core.code import OURS, code_of, code_of_targets, commit
+from urine_lab.core.devices import device_name
 from urine_lab.core.errors import UserError
 from urine_lab.core.parts import place_in_own_code, targets_in
 from urine_lab.core.storage import array_digest, digest, write_text
@@ -164,7 +165,7 @@ def _manifest(run: Run, fields: dict[str, Any]) -> Any:
 
 def _about(device: str) -> dict[str, str]:
     return {
-        "device": platform.machine() + " CPU" if device == "cpu" else torch.cuda.get_device_name(device),
+        "device": device_name(device),
         "python": platform.python_version(),
         "threads": str(torch.get_num_threads()),
         "urine-lab": __version__,

@@ -38,7 +38,7 @@ def read_voc(root: Path, files: list[str]) -> Reading | None:
             labels.add(name, image, *contents[name], _listed_as(listed, name, image))
             hard += sum(shape.ignored for shape in contents[name][0])
     if hard:
-        text = f"{counted(hard, 'object')} are marked as difficult, so they are ignored. Clear that mark to use them."
+        text = f"Ignored {counted(hard, 'object')} marked as difficult. To use such objects, clear that mark."
         labels.notes.append(Note(text, "ignored"))
     # They repeat what the XML files say.
     labels.used += [name for name in files if re.search(r"(^|/)Segmentation(Class|Object)/", name)]
