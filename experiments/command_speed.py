@@ -16,9 +16,10 @@ import psutil
 import requests
 
 from experiments.common import measure, publish
+from experiments.review_client import running
 
 COMMAND = [sys.executable, "-m", "urine_lab"]
-SMALL, PORT = 32, 5917
+SMALL, FIELDS, PORT = 32, 4, 5917
 
 
 def photos(umid: Path, folder: Path, part: slice) -> Path:
@@ -30,6 +31,23 @@ def photos(umid: Path, folder: Path, part: slice) -> Path:
         (folder / name).symlink_to(umid / "images" / name)
     boxes[boxes["image"].isin(names)].to_csv(folder / "boxes.csv", index=False)
     return folder
+
+
+def sheets(data: Path) -> tuple[Path, Path]:
+    """Specimens of four photos each, and their true counts."""
+    boxes, paths = pd.read_csv(data / "boxes.csv"), (data.with_name("specimens.csv"), data.with_name("manual.csv"))
+    boxes["specimen"] = [f"s{number // FIELDS}" for number in pd.factorize(boxes["image"])[0]]
+    boxes[["image", "specimen"]].drop_duplicates().to_csv(paths[0], index=False)
+    counts = pd.crosstab(boxes["specimen"], boxes["label"].rename("class")) / FIELDS
+    counts.melt(value_name="per field", ignore_index=False).to_csv(paths[1])
+    return paths
+
+
+def until_review_answers(data: Path, detector: Path) -> float:
+    start = time.perf_counter()
+    with running(data, "--model", detector, "--out", data.with_name("review")) as app:
+        app.get("status")
+        return round(time.perf_counter() - start, 1)
 
 
 def until_the_ui_answers(workdir: Path) -> float:
@@ -52,19 +70,27 @@ def timings(data: Path, scale: int, detector: Path) -> dict[str, float]:
     def run(name: str, *options: str) -> list[object]:
         return ["run", *own, "study=s", f"workdir={here / name}", *options]
 
-    few_steps = ["trainer.steps=5", "split.index=0,1"]
+    few_steps, grid = ["trainer.steps=5", "split.index=0,1"], here / "grid/outputs/s"
+    specimens, manual = sheets(data)
     commands: dict[str, list[object]] = {
         "--help": ["--help"],
+        "--version": ["--version"],
         "run --help": ["run", "--help"],
         "run, 2 epochs": run("single", "trainer.epochs=2"),
         "run -m, 4 and 40 runs of 5 steps": run("grid", *few_steps, f"seed=range({2 * scale})", "-m"),
-        "report, of that study": ["report", here / "grid/outputs/s"],
+        "report, of that study": ["report", grid],
+        "paper, of that study": ["paper", grid, "--out", here / "paper"],
+        "compare, that study and the single run": ["compare", grid, here / "single/outputs/s", "--out", here / "both"],
         "audit": ["audit", data, "--independent", "--out", here / "audit"],
-        "predict": ["predict", detector, data, "--out", here / "counts"],
+        "predict": ["predict", detector, data, "--metadata", specimens, "--out", here / "counts"],
+        "predict --choose 20": ["predict", detector, data, "--choose", 20, "--out", here / "chosen"],
+        "validate": ["validate", here / "counts", "--manual", manual, "--out", here / "agreement"],
         "evaluate": ["evaluate", detector, data, "--independent", "--out", here / "scores"],
+        "calibrate": ["calibrate", detector, data, "--independent", "--out", here / "calibrated"],
         "export, of the single run": ["export", here / "single/outputs/s", "--out", here / "bundle"],
     }
     seconds = {name: measure([*COMMAND, *map(str, words)]).seconds for name, words in commands.items()}
+    seconds["review, until it answers"] = until_review_answers(data, detector)
     return seconds | {"ui, until it answers": until_the_ui_answers(here / "grid")}
 
 

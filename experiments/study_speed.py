@@ -102,13 +102,22 @@ def ours(data: str, workdir: Path, *options: str) -> dict[str, object]:
     return {"data": data, "stack": " ".join(["ours", *options]), "seconds": seconds, **scores, "bare_seconds": bare}
 
 
+def peer(data: str, plan: Plan, folder: Path, name: str, length: str) -> dict[str, object]:
+    seconds, scores = run_peer(plan, folder, length, ["all", "none"])
+    return {"data": data, "stack": name, "seconds": seconds, **scores}
+
+
 def main(workdir: Path) -> None:
     rows = []
     for data, epochs in PEER_EPOCHS.items():
-        plan = planned(workdir / "peer", f"dataset={data}", *STUDY)
+        plan, folder = planned(workdir / "peer", f"dataset={data}", *STUDY), workdir / "peer" / data
+        rows.append(peer(data, plan, folder, f"peer, {epochs} epochs", f"+epochs={epochs}"))
+        if data == "pollen23e":
+            steps = round(np.mean([run.job.budget.steps for run in plan.runs.values() if run.job.budget]))
+            rows.append(
+                peer(data, plan, folder.with_name("like-ours"), "peer, our network and steps", f"+steps={steps}")
+            )
         rows.append(ours(data, workdir / data))
-        seconds, scores = run_peer(plan, workdir / "peer" / data, f"+epochs={epochs}", ["all", "none"])
-        rows.append({"data": data, "stack": f"peer, {epochs} epochs", "seconds": seconds, **scores})
     # Our default weighs the classes alike, which costs plain accuracy where they are not.
     like_the_peer = ["model.balanced=false", f"trainer.epochs={PEER_EPOCHS['umid']}"]
     rows.append(ours("umid", workdir / "umid-like-the-peer", *like_the_peer))
