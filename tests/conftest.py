@@ -1,9 +1,9 @@
+import gc
 import os
-import shutil
 from pathlib import Path
 from unittest.mock import patch
 
-# Each core has a test of its own. `helpers.cli` takes this away, and so covers the default.
+# Each core has a test of its own. One in test_cli.py takes this away, and so covers the default.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
@@ -19,18 +19,21 @@ os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "1"
 collect_ignore = [] if torch.cuda.is_available() else ["test_gpu.py"]
 
 
-@pytest.fixture(scope="session", autouse=True)
-def stores_start_as_copies(tmp_path_factory):
-    """Making MLflow's schema takes a fifth of a small study, so it is made once for the commands of this process."""
-    from urine_lab.tracking import experiment, store
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk the millions of objects that the imports have made
 
-    connect, empty = experiment._connect, tmp_path_factory.mktemp("empty store")
+
+@pytest.fixture(scope="session", autouse=True)
+def stores_start_as_copies():
+    from helpers import seed_store
+
+    from urine_lab.tracking import experiment
+
+    connect = experiment._connect
 
     def with_a_copy(uri, workdir):
-        if not uri and not (path := store.store_folder(workdir) / "mlflow.db").exists():
-            connect(None, empty)
-            path.parent.mkdir(exist_ok=True)
-            shutil.copy(store.store_folder(empty) / path.name, path)
+        if not uri:
+            seed_store(workdir)
         return connect(uri, workdir)
 
     with patch.object(experiment, "_connect", with_a_copy):

@@ -1,10 +1,11 @@
 """Small data sets, and the ways in which tests call the product."""
 
 import io
-import os
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir, nullcontext, redirect_stdout
+from functools import cache
 from pathlib import Path
 from unittest.mock import DEFAULT, patch
 
@@ -26,7 +27,9 @@ from urine_lab.study.grid import expand
 from urine_lab.study.plan import make_plan
 from urine_lab.study.screen import in_design
 from urine_lab.study.search.candidates import Candidates
+from urine_lab.tracking.experiment import _connect
 from urine_lab.tracking.mirror import Mirror
+from urine_lab.tracking.store import store_folder
 
 ROOT = Path(__file__).parents[1]
 # The default network, cut to almost nothing
@@ -55,9 +58,23 @@ def command(*arguments):
     return [str(Path(sys.executable).with_name("urine-lab")), *map(str, arguments)]
 
 
-def cli(workdir, *arguments, succeeds=True, env=os.environ, **options):
+@cache
+def _empty_store():
+    with tempfile.TemporaryDirectory() as workdir:
+        _connect(None, Path(workdir))
+        return (store_folder(Path(workdir)) / "mlflow.db").read_bytes()
+
+
+def seed_store(workdir):
+    """Making MLflow's schema takes a fifth of a small study, so most start from a copy of an empty store."""
+    if not (path := store_folder(workdir) / "mlflow.db").exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_empty_store())
+    return workdir
+
+
+def cli(workdir, *arguments, succeeds=True, **options):
     """Run the real command in `workdir`, and return all that it printed."""
-    options["env"] = {name: value for name, value in env.items() if name != "OMP_NUM_THREADS"}
     done = subprocess.run(command(*arguments), cwd=workdir, capture_output=True, text=True, timeout=600, **options)
     output = done.stdout + done.stderr
     assert (done.returncode == 0) == succeeds, output

@@ -13,10 +13,8 @@ from urine_lab.bundle import Bundle
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run trainer.stpes=5", "no option trainer.stpes"),
         ("run seed=1 -m aug=exclude_on", "exclude_one"),
         ("run aug=all,none", "add -m"),
-        ("run aug=exclude_one", "Add -m"),
         ("run dataset=custom dataset.root=nowhere", "nowhere is not a folder"),
         ("report nowhere", "nowhere is not a study"),
         ("ui", "holds no study"),
@@ -26,6 +24,15 @@ def test_a_mistake_gets_a_short_message(tmp_path, arguments, message):
     output = cli(tmp_path, *arguments.split(), succeeds=False)
     assert message in output and len(output) < 400
     assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"), [("trainer.stpes=5", "no option trainer.stpes"), ("aug=exclude_one", "Add -m")]
+)
+def test_a_mistake_in_the_settings_gets_a_short_message(tmp_path, argument, message):
+    with pytest.raises(SystemExit, match=message) as error:
+        in_process(tmp_path, "run", argument)
+    assert len(str(error.value)) < 400 and not (tmp_path / "outputs").exists()
 
 
 def test_paths_patterns_and_mappings_need_no_hydra_quoting(tmp_path):
@@ -53,7 +60,8 @@ def test_help_imports_nothing_heavy(arguments):
     assert "torch" not in done.stderr and "pandas" not in done.stderr
 
 
-def test_a_single_run_learns_is_marked_synthetic_and_its_bundle_repeats_its_predictions(tmp_path):
+def test_a_single_run_learns_is_marked_synthetic_and_its_bundle_repeats_its_predictions(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     output = cli(tmp_path, "run", "trainer.steps=40", "dataset.score_on=coarse", "workdir=work")
     folder = tmp_path / "work/outputs/synthetic-classifier-flips"
     (run,) = runs_of(folder).to_dict("records")

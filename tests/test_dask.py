@@ -18,7 +18,7 @@ import pandas as pd
 import pytest
 import torch
 from distributed import LocalCluster, Security
-from helpers import TINY, TINY_AUTO, config, custom, in_process, runs_of
+from helpers import TINY, TINY_AUTO, config, custom, in_process, runs_of, seed_store
 from services import family, free_port, mirrored, started, statuses, wait_for
 from tornado.iostream import SSLIOStream, StreamClosedError
 
@@ -124,7 +124,7 @@ def cluster(tmp_path_factory):
 
         def study(workdir, *arguments, keys=keys):
             (workdir / "my_parts.py").write_text(OWN_PARTS)
-            return started(workdir, "run", *arguments, *launcher, *keys, "study=s", prefix=on["study"])
+            return started(seed_store(workdir), "run", *arguments, *launcher, *keys, "study=s", prefix=on["study"])
 
         def stored(host, pattern):
             return list(Path(f"/proc/{workers[host].pid}/root{own}").glob(f"*/worker-*/urine-lab/{pattern}"))

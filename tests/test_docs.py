@@ -10,11 +10,9 @@ from helpers import (
     ROOT,
     TINY_AUTO,
     TINY_DETECTOR,
-    blank_pictures,
     config,
     draw_class_folders,
     draw_photos,
-    idle_mirror,
     in_process,
     noise,
     save,
@@ -45,7 +43,7 @@ def command_lines(text):
             yield words[1:]
 
 
-def shrunken(words, *, synthetic):
+def shrunken(words, *, synthetic, calibrated=False):
     """`synthetic`: whether a command without a data set keeps the default, which takes long to draw and to report."""
     text = " ".join(words)
     usual, limits = ["model.size=32", "model.batch_size=8", "trainer.steps=2"], []
@@ -55,7 +53,7 @@ def shrunken(words, *, synthetic):
         usual = [*TINY_AUTO, "model.candidates.frozen=null", "trainer.steps=2"]
     elif "retinanet" in text:
         # `calibrate` needs a detector that finds something.
-        usual = [*TINY_DETECTOR, f"trainer.steps={80 if 'study=cells' in words else 2}"]
+        usual = [*TINY_DETECTOR, f"trainer.steps={80 if calibrated and 'study=cells' in words else 2}"]
     if re.search("dataset=(umid|urised2k|pollen23e)", text) or not (
         synthetic or re.search("dataset=|experiment=", text)
     ):
@@ -104,18 +102,16 @@ def lab(tmp_path, cache, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.usefixtures("without_pictures", "without_mlflow")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_page_can_be_followed_from_top_to_bottom(page, lab, monkeypatch, request):
+def test_a_page_can_be_followed_from_top_to_bottom(page, lab, monkeypatch):
     def run(*words):
         """test_tutorial.py calls the real one, which starts an interpreter."""
         printed = in_process(lab, "run", *shrunken(words, synthetic=False))
         return urine_lab.load(Path(re.search("^Report: (.*)", printed, re.M)[1]).parent)
 
     monkeypatch.setattr(urine_lab, "run", run)
-    if not (is_readme := page.name == "README.md"):
-        for shortcut in (blank_pictures(), idle_mirror()):
-            shortcut.start()
-            request.addfinalizer(shortcut.stop)
+    needs = {"synthetic": page.name == "README.md", "calibrated": "urine-lab calibrate" in page.read_text()}
     for language, file, text in blocks(page):
         if file:
             (lab / file).parent.mkdir(parents=True, exist_ok=True)
@@ -124,7 +120,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, lab, monkeypatch, reque
             exec(text, {})
         elif language == "sh":
             for name, *words in command_lines(text):
-                output = in_process(lab, name, *(shrunken(words, synthetic=is_readme) if name == "run" else words))
+                output = in_process(lab, name, *(shrunken(words, **needs) if name == "run" else words))
                 assert re.search(r'Report: |Wrote |"problems"|^model:', output, re.M), words
     assert all(set(pd.read_csv(runs)["status"]) == {"finished"} for runs in lab.glob("outputs/*/runs.csv"))
 

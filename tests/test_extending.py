@@ -21,6 +21,7 @@ from helpers import (
     idle_mirror,
     in_process,
     runs_of,
+    seed_store,
 )
 from test_docs import blocks, command_lines
 
@@ -74,7 +75,7 @@ def follow_the_page(folder):
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lab")
+    folder = seed_store(tmp_path_factory.mktemp("lab"))
     for _, file, text in BLOCKS:
         if file:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, in_process, planned_run, runs_of, train
+from helpers import TINY, TINY_DETECTOR, cli, custom, draw_photos, in_process, planned_run, runs_of, seed_store, train
 from services import family, free_port, kill, mirrored, mlflow_server, started, statuses, wait_for
 
 from urine_lab.execution.messages import Work
@@ -95,7 +95,7 @@ def test_a_killed_worker_is_replaced_and_its_run_done_again(tmp_path, grid, clea
             forked = [process for process in family(study)[1:] if process.ppid() != study.pid]
             return len(forked) == 2 and forked
 
-    with started(tmp_path, *grid, "trainer.workers=2") as study:
+    with started(seed_store(tmp_path), *grid, "trainer.workers=2") as study:
         max(wait_for(all_workers), key=psutil.Process.create_time).kill()
         assert study.wait() == 0, study.said()
     assert "A worker died (exit code -9)" in study.said()

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from helpers import TINY, cli, config, custom, in_process, plan, runs_of
+from helpers import TINY, cli, config, custom, in_process, plan, runs_of, seed_store
 
 pytestmark = [pytest.mark.xdist_group("hydra"), pytest.mark.usefixtures("without_pictures", "without_mlflow")]
 
@@ -23,7 +23,7 @@ def test_glob_resolvers_a_search_path_variables_and_joblib_in_one_sweep(tmp_path
     hydra = [f"hydra.searchpath=[file://{tmp_path}/more]", "hydra.job.env_set.MY_VARIABLE=7", "hydra/launcher=joblib"]
     study = [*custom(shapes), *TINY, "aug=glob(my_*)", "split.index=0", "study=${hydra:job.name}-${now:%Y-%H-%M-%S-%f}"]
     cli(
-        tmp_path,
+        seed_store(tmp_path),
         "run",
         "-m",
         *study,

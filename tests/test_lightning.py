@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, TINY_DETECTOR, custom, draw_photos, runs_of, train
+from helpers import TINY, TINY_DETECTOR, custom, draw_photos, runs_of, seed_store, train
 from pytorch_lightning import Trainer
 from sklearn.metrics import accuracy_score
 
@@ -82,7 +82,7 @@ def test_early_stopping_ends_a_run_and_best_weights_goes_back(tmp_path, shapes):
 
 
 def test_a_study_from_python_has_the_tables_of_its_files(tmp_path, shapes, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(seed_store(tmp_path))
     study = urine_lab.run(
         "-m", *custom(shapes), *TINY, "aug=all,none", "callbacks=best_weights", "split.index=0,1", "study=try"
     )

@@ -9,7 +9,7 @@ import zipfile
 
 import pandas as pd
 import pytest
-from helpers import ROOT, TINY, cli, custom, in_process, plan, planned_run, runs_of, train
+from helpers import ROOT, TINY, cli, custom, in_process, plan, planned_run, runs_of, seed_store, train
 
 from urine_lab import UserError
 from urine_lab.augment.own_operations import own_operation
@@ -98,7 +98,7 @@ def test_from_a_wheel_own_parts_train_and_only_an_edit_of_training_code_retrains
     (tmp_path / "my_conf/experiment").mkdir(parents=True)
     (tmp_path / "my_conf/experiment/mine.yaml").write_text(EXPERIMENT.lstrip())
     (tmp_path / "my_parts.py").write_text(PARTS)
-    folder, environment = tmp_path / "outputs/s", os.environ | {"PYTHONPATH": str(installed)}
+    folder, environment = seed_store(tmp_path) / "outputs/s", os.environ | {"PYTHONPATH": str(installed)}
 
     def study(*more):
         settings = [*custom(shapes), "model.size=32", "trainer.steps=10", "split.index=0", "study=s", *more]
@@ -171,7 +171,11 @@ def test_reuse_false_trains_what_another_study_has_finished(tmp_path, shapes):
     [
         ("+model.network._target_=nowhere.Net", "there is no nowhere.py"),
         ("+model.network._target_=torch.nn.Flatten", "must give scores of"),
-        ("+model.loss._target_=torch.nn.MSELoss", "cannot pass through"),
+        pytest.param(
+            "+model.loss._target_=torch.nn.MSELoss",
+            "cannot pass through",
+            marks=pytest.mark.filterwarnings("ignore:Using a target size"),
+        ),
         ("+callbacks.b={_target_:urine_lab.tasks.callbacks.BestWeights,monitor:val_loss}", "mode=min"),
         ("+trainer.max_epochs=3", "arms stay paired"),
         ("+trainer.limit_train_batches=3", "all the rows"),

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pandas as pd
 import psutil
 import pytest
-from helpers import CLASSES, TINY_DETECTOR, custom, draw_photos, in_process, table
+from helpers import CLASSES, TINY_DETECTOR, custom, draw_photos, in_process, seed_store, table
 from playwright.sync_api import expect
 from services import browser_page, is_running, printed_pages, wait_for
 
@@ -157,6 +157,7 @@ def lab(tmp_path_factory):
                 boxes = [{"label": label, "corners": corners} for label, *corners in own[["label", *CORNERS]].values]
                 app.edit(app.photo(f"P{number}/P{number}_{2 * number}.png"), boxes=boxes, done=True)
             app.edit(app.photo("P1/P1_3.png"), boxes=[{"label": "disc", "corners": [1, 1, 9, 9]}])
+            seed_store(folder / "out")
             page.goto(f"{app.address}#training")
             page.get_by_role("button", name="Retrain").click()
             expect(page.locator("progress")).to_be_visible()

@@ -10,13 +10,13 @@ from helpers import (
     TINY,
     TINY_DETECTOR,
     candidates,
-    cli,
     custom,
     draw_class_folders,
     draw_photos,
     in_process,
     plan,
     runs_of,
+    seed_store,
 )
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from services import browser_page, kill, mirrored, started, statuses, wait_for
@@ -59,7 +59,7 @@ def arguments(tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, arguments):
     workdir = tmp_path_factory.mktemp("work 100%")
-    return workdir, workdir / "outputs/s", cli(workdir, *arguments)
+    return workdir, workdir / "outputs/s", in_process(workdir, *arguments)
 
 
 def stored_trials(url):
@@ -149,7 +149,7 @@ def test_a_killed_search_ends_with_exactly_the_total_of_trials_in_any_storage(ar
     url, ended = f"sqlite:///{tmp_path}/elsewhere.db", tmp_path / "outputs/s/trials.json"
     (tmp_path / "stalling_once.py").write_text(STALL)
     arguments = [*arguments, "+callbacks.stall._target_=stalling_once.Stall"]
-    with started(tmp_path, *arguments, f"search.storage={url}") as search:
+    with started(seed_store(tmp_path), *arguments, f"search.storage={url}") as search:
         wait_for((tmp_path / "stalled").exists)
         kill(search)
     assert "RUNNING" in [trial.state.name for trial in stored_trials(url)]
@@ -236,7 +236,7 @@ def test_shipped_spaces_hold_their_defaults(tmp_path, shapes, name):
         ("aug.operations.noise.probability=interval(0,1)", "noise is not in aug.use"),
         ("aug=exclude_one", "describe several arms"),
         ("model=auto", "makes its own choice"),
-        ("split=random", "leaks"),
+        ("split=random", "one group in several partitions"),
         ("search.folds=500", "groups are left"),
         ("search=custom", "nothing to vary"),
     ],

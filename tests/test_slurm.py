@@ -12,7 +12,7 @@ import psutil
 import pytest
 import requests
 from distributed import Client, Security
-from helpers import ROOT, TINY, custom, in_process, runs_of
+from helpers import ROOT, TINY, custom, in_process, runs_of, seed_store
 from services import family, free_port, kill, started, statuses, wait_for
 
 from urine_lab.execution import dask_cluster
@@ -71,7 +71,7 @@ def test_a_grid_survives_a_preempted_job_and_a_killed_start_with_the_metrics_of_
     def records():
         return list(tmp_path.glob("outputs/s/runs/*/record.json"))
 
-    with started(tmp_path, *grid, *ON_SLURM, WHOLE_NODE) as study:
+    with started(seed_store(tmp_path), *grid, *ON_SLURM, WHOLE_NODE) as study:
         wait_for(lambda: jobs("PD") and len(list(tmp_path.glob(".cache/*/*.job"))) == 2, pause=0.2)
         wait_for(lambda: "Registered to" in "".join(log.read_text() for log in tmp_path.rglob("*.err")), pause=0.2)
         assert_private(study, tmp_path)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import TINY, cli, command, custom, draw_class_folders, in_process, runs_of
+from helpers import TINY, cli, command, custom, draw_class_folders, in_process, runs_of, seed_store
 from scipy import stats
 from services import browser_page, free_port, kill, mirrored, started, statuses, wait_for
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
@@ -158,7 +158,7 @@ def test_the_studys_model_is_one_that_mlflow_loads_and_registers(finished, argum
 
 
 def test_killed_and_started_again_a_study_gives_the_same_metrics(finished, arguments, tmp_path):
-    with started(tmp_path, *arguments) as study:
+    with started(seed_store(tmp_path), *arguments) as study:
         wait_for(lambda: len(list(tmp_path.glob("outputs/try/runs/*/record.json"))) >= 2)
         kill(study)
     assert 2 <= (done := len(list(tmp_path.glob("outputs/try/runs/*/record.json")))) < 9

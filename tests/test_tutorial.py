@@ -1,7 +1,7 @@
 """The example notebook, in a real kernel. test_docs.py follows the tutorial, like every other page."""
 
 import nbformat
-from helpers import ROOT, TINY, custom
+from helpers import ROOT, TINY, custom, seed_store
 from nbclient import NotebookClient
 
 
@@ -18,7 +18,7 @@ def test_the_notebook_is_stored_without_outputs_and_runs(shapes, tmp_path, monke
         training.source = training.source.replace(f'"{theirs}"', f"*{ours}")
 
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": seed_store(tmp_path)}}).execute()
     shown = {
         kind: own
         for cell in notebook.cells

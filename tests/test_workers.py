@@ -5,7 +5,7 @@ from functools import partial
 
 import psutil
 import pytest
-from helpers import TINY, cli, custom, runs_of
+from helpers import TINY, cli, custom, runs_of, seed_store
 
 from urine_lab.core.memory import memory_limit
 from urine_lab.execution import workers
@@ -135,7 +135,7 @@ def test_a_study_and_predict_need_neither_fork_nor_posix_calls_nor_dask(tmp_path
     (tmp_path / "site/sitecustomize.py").write_text(LIKE_WINDOWS)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     study = ["run", "-m", *custom(shapes), *TINY, "split.index=0,1", "trainer.workers=1", "study=s"]
-    cli(tmp_path, *study, env=environment)
+    cli(seed_store(tmp_path), *study, env=environment)
     assert list(runs_of(tmp_path / "outputs/s")["status"]) == ["finished"] * 2
     assert (tmp_path / "interpreters.txt").read_text().count("import spawn_main") == 1
     assert "Report:" in cli(tmp_path, "predict", "outputs/s", shapes / "disc", "--out", "new", env=environment)
