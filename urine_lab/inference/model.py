@@ -128,7 +128,9 @@ class Model:
             found = found[found["kept"] | (found["score"] >= down_to)].reset_index(drop=True)
         boxes = found[CORNERS].to_numpy()
         unsure = found["score"].to_numpy() < bundle.manifest.trusted_score
-        unusual = bundle.are_unusual(photo, boxes, bundle.usable(pixel_size), zoom)
+        # Nobody sees the flags of boxes below their threshold, and a photo can have a thousand of those.
+        kept, unusual = bundle.manifest.pass_thresholds(found), np.zeros(len(found), dtype=bool)
+        unusual[kept] = bundle.are_unusual(photo, boxes[kept], bundle.usable(pixel_size), zoom)
         if self.classifier:
             renamed = found["label"].isin(self._renamed).to_numpy()
             # A pixel size that the classifier can use says all about the scale.
