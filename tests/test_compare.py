@@ -8,6 +8,7 @@ import pytest
 from helpers import TINY, cli, custom, draw_class_folders, in_process
 from scipy import stats
 
+from urine_lab.core.outputs import PaperOutput
 from urine_lab.reports.statistics import Estimate, unpaired_difference
 
 pytestmark = [pytest.mark.xdist_group("compare"), pytest.mark.usefixtures("without_pictures", "without_mlflow")]
@@ -44,6 +45,7 @@ def test_a_paired_difference_is_that_which_one_study_of_both_arms_gives(lab):
 
     scores = pd.read_csv(lab / "three/scores.csv").set_index("study")["test"]
     assert scores["plain"] == pd.read_csv(lab / "outputs/plain/tables/arms.csv")["test"][0]
+    assert [paired["paired_test"], paired["paired_against"]] == pytest.approx(list(scores[["plain", "flips"]]))
     assert not unpaired["paired"] and pd.isna(unpaired["verdict"])
     assert unpaired["difference"] == pytest.approx(scores["other"] - scores["flips"], abs=1e-7)
 
@@ -92,6 +94,18 @@ def test_it_needs_two_studies_and_keeps_other_files(lab, tmp_path):
     with pytest.raises(SystemExit, match="holds the results of `compare`"):
         in_process(lab, "paper", "outputs/flips", "--out", tmp_path)
     assert (tmp_path / "scores.csv").read_text() == "mine"
+
+
+def test_a_folder_of_another_command_a_files_name_and_a_mistyped_study_are_refused(lab, tmp_path):
+    with PaperOutput(tmp_path, "paper").writing() as scratch:
+        (scratch / "methods.md").write_text("text")
+    for other, out, message in (
+        ("plain", tmp_path, "holds the results of `paper`"),
+        ("plain", "both.csv", "looks like a file"),
+        ("plian", "new", "does not exist. The studies here are outputs/both, outputs/flips"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            in_process(lab, "compare", "outputs/flips", f"outputs/{other}", "--out", out)
 
 
 def test_an_unpaired_interval_is_welchs():

@@ -152,7 +152,7 @@ def test_nothing_is_dropped_without_a_note(tmp_path, photos):
         file.write("P0_0.png,500,5,600,9,disc\nP0_1.png,1,1,9,9,disc\nP0_1.png,1,1,9,9,disc\n")
     found = crops(tmp_path, *custom(root), INDEPENDENT, "dataset.labels={ring:null,SQUARE:block}")
     assert found.rows["label"].value_counts().to_dict() == {"disc": 5, "block": 4}
-    for expected in ("1 image without labels", "Ignored: 4 ring", "outside their photo", "listed twice"):
+    for expected in ("1 image without labels", "nor scored: 4 ring", "outside their photo", "listed twice"):
         assert expected in " ".join(found.notes)
 
 

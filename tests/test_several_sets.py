@@ -67,7 +67,10 @@ def test_each_site_is_tested_by_a_model_of_the_others_through_the_command(labs):
     for index, site in enumerate(["2024_01", "north"]):
         assert ((splits[f"split_{index}"] == "test") == splits["image"].str.startswith(site)).all()
     page = (labs / "outputs/s/report.html").read_text()
-    assert "Split by site" in page and "has moved" not in page
+    sites, runs = (pd.read_csv(labs / f"outputs/s/{name}.csv") for name in ("tables/sites", "runs"))
+    assert list(sites["site"]) == ["2024_01", "north"] and sites["crops"].sum() == 96
+    assert list(sites["test"]) == pytest.approx(list(runs["test_balanced_accuracy"]))
+    assert "Each site</h2>" in page and "Split by site" in page and "has moved" not in page
     with pytest.raises(UserError, match=r"Nothing in .* is left to score"):
         evaluate(labs / "outputs/s", labs / "north", independent=True)
 

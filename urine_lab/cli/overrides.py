@@ -16,6 +16,7 @@ from hydra.core.override_parser.types import Glob, Quote, QuotedString, ValueTyp
 from hydra.errors import OverrideParseException
 
 from urine_lab.core.errors import UserError, without_passwords
+from urine_lab.core.terminal import run_command
 from urine_lab.study.overrides import key_of, parse
 
 # Hydra lets these gain keys only with a sign in front.
@@ -69,7 +70,7 @@ class CommandLine:
 
     def shown(self) -> str:
         """As the report shows it, without the password of a server."""
-        return shlex.join(["python", "run.py", *(without_passwords(word, word) for word in self.typed)])
+        return shlex.join([*run_command().split(), *(without_passwords(word, word) for word in self.typed)])
 
     def of_hydra(self) -> list[str]:
         return [text for text in self.overrides if parse(text).is_hydra_override() and key_of(text) != "hydra.mode"]

@@ -18,7 +18,7 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     """List the first few names, so that a message stays short."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest
+    return ("; " if any(", " in name for name in listed[:limit]) else ", ").join(listed[:limit]) + rest
 
 
 def counted(number: int, noun: str) -> str:

@@ -17,6 +17,7 @@ from urine_lab.core.storage import digest, file_digest, write_text
 MARK_FILE = ".urine-lab.json"
 # The photos that a page shows. The note in their folder is no hidden file, so that a copy of the folder has it too.
 PHOTO_FOLDER, PHOTO_FOLDER_NOTE = "report_photos", "written-by-urine-lab.txt"
+_OF_A_FILE = (".csv", ".xlsx", ".html", ".docx", ".tex", ".pdf")
 _TITLES = {"predict": "Predictions", "evaluate": "Evaluation on ", "audit": "Audit of ", "validate": "Agreement with "}
 # How each command's files begin. By this they are known when copied, and in a folder that has no mark.
 _BEGINNINGS = {
@@ -108,12 +109,18 @@ class Output:
     def _refuse_other_files(self) -> None:
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give a folder for --out.")
+        if self.folder.suffix.lower() in _OF_A_FILE and not self.folder.exists():
+            raise UserError(f"--out takes a folder, and {self.folder} looks like a file. Leave its ending out.")
         present = [name for name in self._names if os.path.lexists(self.folder / name)]
         if others := [*(name for name in present if not self._wrote(name)), *self._other_files_among_photos()]:
             raise UserError(
                 f"{self.folder} holds other results or files, which would be overwritten: {some(others)}. "
                 f"`{self._command}` did not write them, or they were edited since. Move them, or give another --out."
             )
+        # A folder has one mark, so the other command could never replace its files again.
+        mark = read_mark(self.folder)
+        if mark and mark.command != self._command and any((self.folder / name).exists() for name in mark.files):
+            raise UserError(f"{self.folder} holds the results of `{mark.command}`. Give another --out.")
 
     def _other_files_among_photos(self) -> list[str]:
         photos = self.folder / PHOTO_FOLDER
@@ -178,9 +185,8 @@ class PaperOutput(Output):
 
     def _usual_names(self) -> list[str]:
         mark = read_mark(self.folder)
-        if mark and mark.command != self._command:
-            raise UserError(f"{self.folder} holds the results of `{mark.command}`. Give another --out.")
-        inside = (name for name in (mark.files if mark else ()) if not Path(name).anchor and ".." not in name)
+        written = mark.files if mark and mark.command == self._command else ()
+        inside = (name for name in written if not Path(name).anchor and ".." not in name)
         return sorted({"methods.md", "paper.docx", *inside})
 
     def _note_names(self, scratch: Path) -> None:

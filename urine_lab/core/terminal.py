@@ -1,6 +1,8 @@
 """The terminal. Users' text is never taken for markup."""
 
+import sys
 from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -17,6 +19,11 @@ if not console.is_terminal:
 
 def say(text: str, style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
+
+
+def run_command() -> str:
+    """As this user starts a study. An installed package has no run.py."""
+    return "python run.py" if Path(sys.argv[0]).name == "run.py" else "urine-lab run"
 
 
 def print_table(cells: "pd.DataFrame", textual: Collection[str], most_rows: int | None = None) -> None:

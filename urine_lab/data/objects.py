@@ -15,8 +15,8 @@ from urine_lab.data.table import CORNERS
 MIN_BOX_SIDE = 2
 # How each is introduced, and its kind of note
 _ROLES = {
-    "ignore": ("Ignored", "ignored"),
-    "point": ("Points, which only train a detector", "ignored"),
+    "ignore": ("Objects that are neither trained on nor scored", "ignored"),
+    "point": ("Particles marked by a point instead of a box, which only a detector is trained on", "ignored"),
     "negative": ("Negatives, which are background to a detector and give no crops", ""),
 }
 

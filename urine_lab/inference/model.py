@@ -105,7 +105,7 @@ class Model:
             raise WholeFieldError(
                 f"{path} is a whole field ({image.width}x{image.height}), and this model classifies crops of one "
                 "particle. Train a detector on photos with boxes, and put this model behind it:\n"
-                "  python run.py model=retinanet dataset=custom dataset.root=... study=detector\n"
+                "  urine-lab run model=retinanet dataset=custom dataset.root=... study=detector\n"
                 f"  urine-lab predict outputs/detector {shlex.quote(str(Path(path).parent))} "
                 f"--classifier {shlex.quote(str(self.bundle.folder))} --out ..."
             )

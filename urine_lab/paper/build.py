@@ -38,6 +38,7 @@ def write_paper(folders: Sequence[Path], out: Path) -> None:
         sections = [Section(document, *own, number, len(studies) == 1) for number, own in enumerate(studies, 1)]
         document.cautions = cautions_of(studies)
         document.methods = _methods(sections)
+        document.name_the_studies_of_tables(len(sections))
         document.number_by_first_mention()
         # Before the results add their own tables and references
         methods = [*document.opening(), *document.methods, Heading("Tables", 1), *document.tables]
@@ -67,10 +68,10 @@ def write_paper(folders: Sequence[Path], out: Path) -> None:
             "paper.tex with XeLaTeX and a font that has them, and check them in the figures.",
             "yellow",
         )
-    gaps = sum(block.count("[Authors: ") for block in document.methods if isinstance(block, str))
+    gaps = sum(block.count("[Authors: ") for block in document.blocks() if isinstance(block, str))
     say(
         f"Wrote {out}: methods.md, paper.docx and paper.tex, with {counted(len(document.tables), 'table')} and "
-        f"{counted(len(document.figures), 'figure')}.\nThe methods have {counted(gaps, 'gap')} for you to fill, marked "
+        f"{counted(len(document.figures), 'figure')}.\nThe text has {counted(gaps, 'gap')} for you to fill, marked "
         "[Authors: ...]. claim.md lists what else to report."
     )
 

@@ -82,6 +82,8 @@ def _facts(study: Named) -> dict[tuple[str, str], str]:
     data = {"name": comparison.dataset, "digest": comparison.data_digest, f"{comparison.unit}s": len(results.rows)}
     data |= {"groups": results.rows["group"].nunique(), "classes": comparison.classes, "split by": comparison.level}
     search = study.report.study.search or {}
+    if comparison.winner:  # a search's headline is its winner's alone
+        comparison = comparison.model_copy(update={"arms": [study.summary.chosen]})
     settings = study_settings(comparison) | {f"search.{key}": own for key, own in search.items()}
     kinds: dict[str, Mapping[str, object]] = {
         "data": data,
@@ -141,7 +143,8 @@ def _findings(differences: pd.DataFrame) -> list[str]:
         change = f"{which}: {spell_change(row['difference'], row['low'], row['high'])}"
         if row["paired"]:
             by = ", judged by the Brier score" if row["evidence"] == "brier" else ""
-            lines.append(f"{change}, paired on {row['basis']}. {_OUTCOMES[row['verdict']]}{by}.")
+            scores = f"There it scores {row['paired_test']:.3f} against {row['paired_against']:.3f}."
+            lines.append(f"{change}, paired on {row['basis']}. {scores} {_OUTCOMES[row['verdict']]}{by}.")
         else:
             lines.append(
                 f"{change}, unpaired, since {row['basis']}. "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,6 +112,7 @@ class Document:
     results: list[Block] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     figures: list[SavedFigure] = field(default_factory=list)
+    studies_of_tables: dict[str, list[str]] = field(default_factory=dict)  # by mention, for tables that studies share
     cited: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def add_table(self, table: Table) -> str:
@@ -120,6 +121,13 @@ class Document:
         if not (known := next(equal, None)):
             self.tables.append(known := table)
         return mention("table", known.name)
+
+    def name_the_studies_of_tables(self, studies: int) -> None:
+        """Unless a table holds for all of them."""
+        for number, table in enumerate(self.tables):
+            if len(names := self.studies_of_tables[mention("table", table.name)]) < studies:
+                whose = f"{'Study' if len(names) == 1 else 'Studies'}: {', '.join(names)}."
+                self.tables[number] = replace(table, caption=f"{table.caption} {whose}")
 
     def add_figure(self, figure: SavedFigure) -> str:
         self.figures.append(figure)

@@ -26,6 +26,9 @@ def _classification_metrics(section: Section) -> str:
     return paragraph(
         f"The main metric was the {section.metric}{', which is the mean recall of the classes' if balanced else ''}.",
         "Per-class metrics treat each class against the rest, and macro averages leave out classes without test crops.",
+        "test_brier_skill" in section.results.metrics
+        and "The Brier skill rescales the Brier score, so that perfect probabilities give 1 and equal ones give 0. The "
+        "balanced Brier skill is its mean over the classes.",
         any(record.temperature != 1 for record in section.results.all_records)
         and f"Probabilities were calibrated by temperature scaling on validation data {section.cite('temperature')}.",
         section.comparison.prevalence
@@ -101,7 +104,7 @@ def software(section: Section) -> list[Block]:
     took = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
     text = paragraph(
         _version(noted),
-        f"The installed libraries were {listed(libraries)}." if libraries else "Library versions are not recorded.",
+        f"The software was {listed(libraries)}." if libraries else "Library versions are not recorded.",
         own_code and f"The runs also used code from {listed(own_code)}.",
         _hardware(noted),
         f"Training and scoring took {took} for {counted(len(records), 'run')}"
@@ -123,10 +126,11 @@ def _version(noted: dict[str, list[str]]) -> str:
 def _hardware(noted: dict[str, list[str]]) -> str:
     if "device" not in noted:
         return f"The hardware is not recorded. {to_do('name it')}"
-    threads = f" (CPU threads for each run: {' or '.join(noted['threads'])})" if "threads" in noted else ""
+    counts = sorted(noted.get("threads", []), key=int)
+    threads = f", with {' or '.join(counts)} CPU thread{'' if counts == ['1'] else 's'} for each run" if counts else ""
     # Some records have only a CPU's architecture.
     unnamed = any(device.endswith(" CPU") for device in noted["device"])
-    return paragraph(f"The device was {listed(noted['device'])}{threads}.", unnamed and to_do("name the processor"))
+    return paragraph(f"Training ran on {listed(noted['device'])}{threads}.", unnamed and to_do("name the processor"))
 
 
 def settings_table(section: Section) -> str:

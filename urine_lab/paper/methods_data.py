@@ -49,7 +49,8 @@ def _source(section: Section) -> str:
     if section.comparison.synthetic:
         return "The images were synthetic, and were drawn by Urine Lab."
     if (name := section.config("dataset").get("name")) in _PUBLIC:
-        return f"The images came from the public data set {_PUBLIC[name]} {section.cite(name)}."
+        gap = to_do("summarise how its images were acquired and labelled, and spell out its classes")
+        return f"The images came from the public data set {_PUBLIC[name]} {section.cite(name)}. {gap}"
     source = f"The images came from the data set {quoted(section.comparison.dataset)}."
     return (
         f"{source} {to_do('describe the specimens, the microscope, who labelled the images, and the ethics approval')}"
@@ -63,6 +64,15 @@ def _labels(section: Section) -> list[str]:
         sentences.append(f"Labels were merged or renamed: {listed(renamed)}.")
     if ignored := [quoted(old) for old, new in labels.items() if not new]:
         sentences.append(f"Objects labelled {listed(ignored)} were ignored.")
+    if section.detects and ignored:
+        sentences.append("They counted as neither object nor background, in training and in scoring.")
+    if section.detects and section.config("dataset").get("points"):
+        sentences.append(
+            "Particles marked only by a point taught the detector their class and centre, but not their size. "
+            "In scoring, a box on such a particle was neither right nor wrong."
+        )
+    if section.detects and (empty := (rows.filter(regex=r"^count_\d+$").sum(axis=1) == 0).sum()):
+        sentences.append(f"Of the photos, {empty:,} held no labelled box.")
     if "trained" in rows and (fine := rows["trained"].nunique()) > len(section.comparison.classes):
         sentences.append(f"The model was trained on {fine} subclasses, whose probabilities were summed for each class.")
     return sentences
@@ -107,7 +117,7 @@ def _scheme(section: Section) -> str:
     kind, (train, val, _), seed = split["kind"], split["shares"], f"(seed {split['seed']})"
     ratio = "training, validation and test partitions in the ratio " + ":".join(f"{own:g}" for own in split["shares"])
     units = f"{section.comparison.unit}s" if kind == "random" else "groups"
-    carved = f"the other {units} were divided into training and validation in the ratio {train:g}:{val:g} {seed}."
+    carved = f"the other {units} were divided about {train:g}:{val:g} into training and validation {seed}."
     if kind == "official":
         if "partition" in rows and (rows["partition"] == "val").any():
             return "The data set's own training, validation and test partitions were used."
@@ -115,7 +125,7 @@ def _scheme(section: Section) -> str:
     if kind == "held_out":
         return f"The test groups were those that the search for settings had set aside, and {carved}"
     if kind == "site":
-        tested = sorted(set(rows["site"][section.results.held_out("test").any(axis=0)]))
+        tested = section.results.tested_sites
         return f"Each of these sites was held out for testing in turn: {listed(tested)}. Each time, {carved}"
     if split.get("folds", kind == "kfold"):
         used = "Each fold was tested in turn" if count == split["count"] else f"Only {count} of them served for testing"

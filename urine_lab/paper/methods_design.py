@@ -141,6 +141,9 @@ def _space(history: History, winner: Arm) -> pd.DataFrame:
         numbers = all(isinstance(value, int | float) for value in values)
         texts = list(dict.fromkeys(map(spell, sorted(values) if numbers else values)))
         text = f"{texts[0]} to {texts[-1]}" if numbers and len(texts) > MOST_VALUES else ", ".join(texts)
+        if key in history.ranges:
+            low, high = history.ranges[key]
+            text = f"{text}, from the range {low:g} to {high:g}"
         return text + (" (log scale)" if key in history.logarithmic else "")
 
     best = default | winner.values if winner.name != "default" else default

@@ -17,7 +17,7 @@ from urine_lab.reports.summary import Summary
 CHOSEN = "(headline)"
 COLUMNS = [
     *("study", "against", "arm", "paired", "difference", "low", "high", "p_holm", "verdict", "evidence"),
-    *("brier", "brier_low", "brier_high", "basis", "metric", "leaky", "synthetic"),
+    *("brier", "brier_low", "brier_high", "basis", "metric", "leaky", "synthetic", "paired_test", "paired_against"),
 ]
 
 
@@ -50,6 +50,7 @@ def differences_table(studies: list[Named]) -> pd.DataFrame:
                 row |= _change(unpaired_difference(_score(ours, name), _score(theirs, name)))
                 continue
             one, other = _on(ours, name, list(shared)), _on(theirs, name, list(shared.values()))
+            row |= {"paired_test": Summary(one).headline.value, "paired_against": Summary(other).headline.value}
             if [own.id for own in one.all_records] == [own.id for own in other.all_records]:
                 row |= {"difference": 0.0, "low": 0.0, "high": 0.0, "verdict": "identical"}
             else:

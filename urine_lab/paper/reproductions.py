@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from urine_lab.core.storage import digest
 from urine_lab.metrics.classification import weighted_accuracy
-from urine_lab.paper.document import SavedFigure
+from urine_lab.paper.document import SavedFigure, to_do
 from urine_lab.paper.figure_files import save_figure
 from urine_lab.paper.names import listed, paragraph, readable_name, term
 from urine_lab.paper.results import for_print
@@ -39,7 +39,7 @@ def _best_run(section: Section) -> tuple[int, Record] | None:
     results, metric = section.results, f"test_{section.comparison.metric}"
     runs = [(split, own) for split in results.splits for own in results.records_of(section.summary.chosen, [split])]
     best = max(runs, key=lambda run: (run[1].metrics[metric] or 0, -(run[1].metrics["test_loss"] or 0)))
-    return best if len(results.splits) > 1 else None
+    return best if len(results.splits) > 1 and not results.tested_sites else None
 
 
 def _best_split(section: Section, results: CropResults, split: int, best: Record) -> str:
@@ -63,7 +63,8 @@ def _best_split(section: Section, results: CropResults, split: int, best: Record
         ),
         section.figure("best_split_roc", f"ROC curves of {whose}. {OPTIMISTIC}", crop_figures.roc_figure(*tested)),
     ]
-    return f"As in earlier work {section.cite('nagai')}, {listed(mentions)} show the best run alone. {OPTIMISTIC}"
+    gap = to_do("keep the best run only if you compare with work that reports its best run")
+    return f"As in earlier work {section.cite('nagai')}, {listed(mentions)} show the best run alone. {OPTIMISTIC} {gap}"
 
 
 def _prevalence(section: Section, best: Record | None) -> str:
@@ -109,8 +110,13 @@ def _each_model(section: Section) -> str:
             key = crop_figures.CONFUSION_KEY
         caption = f"Confusion matrix of '{arm.name}', summed over the test partitions. {key}"
         mentions.append(section.figure(f"confusion_arm{index + 1}", caption, figure))
+    whose = (
+        ". Where several arms share all model settings, it is from its best arm on validation data"
+        if len(best) < len(summary.rivals)
+        else ""
+    )
     which = f"the {MOST_MATRICES} best models on validation data" if len(best) > MOST_MATRICES else "each model"
-    return f"{listed(mentions)} give the confusion matrix of {which}."
+    return f"{listed(mentions)} give the confusion matrix of {which}{whose}."
 
 
 class _Point(NamedTuple):

@@ -11,8 +11,8 @@ from urine_lab.paper.section import Section
 from urine_lab.reports.figures import figures_of
 from urine_lab.reports.html import readable
 from urine_lab.reports.search_figures import search_figures
-from urine_lab.reports.sentences import MOST_NAMED, blind_score, signed, spell, spell_change
-from urine_lab.reports.tabulate import best_trials, readable_arms, readable_effects, span, tables_of
+from urine_lab.reports.sentences import MOST_NAMED, blind_score, of_learning_curves, signed, spell, spell_change
+from urine_lab.reports.tabulate import best_trials, grid_columns, readable_arms, readable_effects, span, tables_of
 
 _NAMES = ("arm", "against", "operation", "baseline", "class", "candidate", "aug")
 _VERDICTS = (
@@ -49,14 +49,15 @@ def results(section: Section) -> list[Block]:
         rows = summary.table.drop(columns=["low", "high"]).rename(columns=renamed).dropna(subset="effect")
         blocks.append(_verdicts(section, rows.to_dict("records"), "arm", arms))
 
-    caption = "All test metrics, as means over the runs of each arm."
+    several_runs = len(section.results.records_of(summary.chosen)) > 1
+    caption = f"All test metrics{', as means over the runs of each arm' if several_runs else ''}."
     metrics = section.table("metrics", caption, for_print(tables["metrics"].iloc[summary.shown]))
     by_class = tables["per_class"][tables["per_class"]["arm"] == summary.chosen.name].drop(columns="arm")
-    how = (
-        "Means over the runs." if section.detects else "The predictions of all runs are pooled. Recall is sensitivity."
-    )
-    caption = (
-        f"Test metrics of '{summary.chosen.name}' for each class. {how} n counts each particle whenever it was tested."
+    how = "They are means over the runs." if section.detects else "The predictions of all runs are pooled."
+    caption = paragraph(
+        f"Test metrics of '{summary.chosen.name}' for each class.",
+        several_runs and f"{how} n counts each particle whenever it was tested.",
+        not section.detects and "Recall is sensitivity.",
     )
     classes = section.table("per_class", caption, for_print(by_class))
     by_class_in = shown(classes, "confusion", "recall", "roc", "precision_recall", "counts")
@@ -68,6 +69,7 @@ def results(section: Section) -> list[Block]:
             "learning" in figures and f"{figures['learning']} shows the course of training.",
             "learning_curve" in tables
             and f"The learning curve is in {listed([_learning_curve(section), figures['learning_curve']])}.",
+            *map(section.worded, of_learning_curves(summary)),
             *_further_tables(section, tables),
         ),
     ]
@@ -80,6 +82,9 @@ def _arms_caption(section: Section) -> str:
         summary.table["against"].nunique() == 1
         and f"Paired differences are relative to '{summary.table['against'].dropna().iloc[0]}'.",
         summary.differences and _VERDICTS,
+        len(set(summary.within_splits)) > 1
+        and f"The main result, {summary.headline.value:.3f}, is not a row of this table, because the splits' "
+        "validation data chose different arms.",
         len(summary.shown) < len(summary.table)
         and f"Of {len(summary.table)} arms, these are the baseline and the best on validation data.",
     )
@@ -121,10 +126,9 @@ def _verdicts(section: Section, rows: list[dict[Any, Any]], what: str, where: st
         change = "" if found else f": {spell_change(row['effect'], row['low'], row['high'])}"
         return paragraph(f"The paired difference in {where} was {verdict}{change}.", *sentences)
     tally = listed(f"{count} {'was' if count == 1 else 'were'} {name}" for name, count in counts.items() if count)
-    return paragraph(
-        f"Of the {len(rows)} paired comparisons, {tally} ({where}).",
-        *sentences,
-    )
+    if only := next((name for name, count in counts.items() if count == len(rows)), None):
+        tally = f"{'both' if len(rows) == 2 else 'all'} were {only}"
+    return paragraph(f"Of the {len(rows)} paired comparisons, {tally} ({where}).", *sentences)
 
 
 def _learning_curve(section: Section) -> str:
@@ -145,8 +149,11 @@ def _learning_curve(section: Section) -> str:
 def _further_tables(section: Section, tables: dict[str, pd.DataFrame]) -> list[str]:
     summary, history, sentences = section.summary, section.report.history, []
     if "grid" in tables and tables["grid"].shape[0] > 1 and len(summary.shown) == len(summary.table):
-        caption = f"The test {section.metric} for each combination of the swept settings."
+        caption = f"The test {section.metric}, with a column for each value of {grid_columns(section.results)}."
         sentences.append(f"{section.table('grid', caption, readable(tables['grid']))} crosses the swept settings.")
+    if "sites" in tables:
+        caption = f"The test {section.metric} at each site, of a model that was trained and chosen without that site."
+        sentences.append(f"{section.table('sites', caption, for_print(tables['sites']))} gives each site's score.")
     if "candidates" in tables and len(tried := tables["candidates"].query("arm == @summary.chosen.name")):
         caption = (
             "The candidates' cross-validated scores in each split. The kept ones were averaged. A candidate with fewer "

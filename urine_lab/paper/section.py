@@ -96,7 +96,10 @@ class Section:
 
     def methods_table(self, name: str, caption: str, cells: pd.DataFrame) -> str:
         """Studies with equal tables share one."""
-        return self.document.add_table(Table(self._file_name(name), caption, cells))
+        mention = self.document.add_table(Table(self._file_name(name), caption, cells))
+        if self.name not in (studies := self.document.studies_of_tables.setdefault(mention, [])):
+            studies.append(self.name)
+        return mention
 
     def table(self, name: str, caption: str, cells: pd.DataFrame) -> str:
         return self.document.add_table(Table(self._file_name(name), self._caption(caption), cells))

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from urine_lab.core.errors import UserError
+from urine_lab.core.errors import UserError, some
 from urine_lab.core.storage import digest, write_text
 from urine_lab.core.tables import write_csv
 from urine_lab.core.terminal import print_table, say
@@ -67,7 +67,10 @@ class Report:
     @classmethod
     def of(cls, folder: Path) -> "Report":
         if not (folder / STUDY_FILE).exists():
-            raise UserError(f"{folder} is not a study's folder: it has no {STUDY_FILE}. Give one under outputs/.")
+            cause = f"it has no {STUDY_FILE}" if folder.exists() else "it does not exist"
+            near = sorted(path.parent for place in (folder, Path("outputs")) for path in place.glob(f"*/{STUDY_FILE}"))
+            fix = f"The studies here are {some(dict.fromkeys(near), 8)}." if near else "Give one under outputs/."
+            raise UserError(f"{folder} is not a study's folder: {cause}. {fix}")
         study = Study.read(folder / STUDY_FILE)
         return cls(study, folder, read_records(study, folder))
 

@@ -12,7 +12,7 @@ from urine_lab.metrics.classification import confusion
 from urine_lab.reports.crop_results import CropResults
 from urine_lab.reports.plotting import Drawn, class_curves, confusion_map, heat_map, name_rows, width_for
 from urine_lab.reports.summary import Summary
-from urine_lab.reports.tabulate import factors
+from urine_lab.reports.tabulate import factors, grid_columns
 
 MOST_SERIES = 10
 CONFUSION_KEY = "Colour shows the share of the true class."
@@ -29,8 +29,9 @@ def crop_figures(summary: Summary, results: CropResults) -> Iterator[Drawn]:
     positions, probabilities = results.test_predictions(chosen)
     truth, classes = results.truth[positions], results.comparison.classes
     by_run = pd.DataFrame([record.per_class["test"]["recall"] for record in results.records_of(chosen)], dtype=float)
-    recalls = by_run.groupby(np.repeat(results.splits, results.seeds)).mean().T
-    yield "recall", f"Test recall by class and split, for '{chosen.name}'.", heat_map(recalls, recalls, ".2f", "split")
+    recalls = by_run.groupby(np.repeat(results.tested_sites or results.splits, results.seeds), sort=False).mean().T
+    by = "site" if results.tested_sites else "split"
+    yield "recall", f"Test recall by class and {by}, for '{chosen.name}'.", heat_map(recalls, recalls, ".2f", by)
     caption = f"Confusion matrix of '{chosen.name}', summed over the test partitions. {CONFUSION_KEY}"
     yield "confusion", caption, confusion_figure(truth, probabilities, classes)
     caption = f"ROC curves of '{chosen.name}' on the test data, each class against the rest."
@@ -64,7 +65,7 @@ def _accuracy_loss(summary: Summary) -> Figure:
     results = summary.results
     varied = factors(results).iloc[summary.shown]
     rows, series = summary.table["arm"].iloc[summary.shown], pd.Series("", index=varied.index)
-    last = next((key for key in reversed(varied.columns) if key != "aug"), None)
+    last = grid_columns(results)
     if len(varied.columns) > 1 and varied[last].nunique() <= MOST_SERIES:
         rows, series = varied.drop(columns=last).agg(", ".join, axis=1), f"{last}=" + varied[last]
     names, series_names = rows.unique(), series.unique()

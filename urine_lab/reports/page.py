@@ -12,7 +12,7 @@ from urine_lab.reports.html import data_uri, readable, render
 from urine_lab.reports.plotting import Picture
 from urine_lab.reports.provenance import environment, origin_sentence, study_settings
 from urine_lab.reports.summary import Summary
-from urine_lab.reports.tabulate import best_trials, readable_arms, readable_effects
+from urine_lab.reports.tabulate import best_trials, grid_columns, readable_arms, readable_effects
 from urine_lab.runs.records import History, Study, sheet_file
 
 _GALLERIES: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -33,6 +33,8 @@ def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Pi
     shown = {"metrics": tables["metrics"].iloc[summary.shown], "classes": tables["classes"]}
     if "grid" in tables and len(summary.shown) == len(results.arms):
         shown["grid"] = tables["grid"]
+    if "sites" in tables:
+        shown["sites"] = tables["sites"]
     if "candidates" in tables:
         shown["candidates"] = tables["candidates"].query("arm == @chosen.name").drop(columns="arm")
     if "learning_curve" in tables:
@@ -52,6 +54,7 @@ def section(summary: Summary, tables: dict[str, pd.DataFrame], pictures: list[Pi
         "cautions": cautions(summary),
         "effects": readable_effects(summary.effects),
         "arms": readable_arms(summary.table.iloc[summary.shown]),
+        "grid_columns": grid_columns(results),
         "tables": {name: readable(table) for name, table in shown.items()},
         "per_class": readable(by_class[by_class["arm"] == chosen.name].drop(columns="arm")),
         "figures": _embedded(pictures),

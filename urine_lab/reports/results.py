@@ -68,6 +68,13 @@ class Results(ABC):
     def background_evidence(self) -> np.ndarray | None:
         return None
 
+    @property
+    def tested_sites(self) -> list[str]:
+        """For each split, where one site is left out in turn."""
+        if self.arms[0].config.get("split", {}).get("kind") != "site":
+            return []
+        return [self.rows["site"][tested].iloc[0] for tested in self.held_out("test")]
+
     @cached_property
     def rows(self) -> pd.DataFrame:
         return pd.read_parquet(rows_file(self.folder, self.number, self.comparison.unit))

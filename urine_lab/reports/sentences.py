@@ -49,7 +49,7 @@ def findings(summary: Summary) -> list[str]:
     lines = _of_operations(summary) if len(effects) else []
     if not len(effects) or (len(effects) < len(summary.differences) and not results.arms[0].screen):
         lines += _of_arms(summary)
-    lines += _of_the_winner(summary) + _of_recommendations(summary) + _of_learning_curves(summary)
+    lines += _of_the_winner(summary) + _of_recommendations(summary) + of_learning_curves(summary)
     if summary.differences and (budget := _budget(results)):
         lines.append(f"This holds for runs of {budget}. Longer or shorter training may change it.")
     return lines
@@ -75,7 +75,7 @@ def _of_operations(summary: Summary) -> list[str]:
     if len(unclear := effects.dropna(subset="needed")):
         largest = unclear.iloc[0]
         lines.append(
-            f"{settling(largest)} would settle whether {largest['operation']} helps. It has the largest unclear effect."
+            f"{settling(largest)} might settle whether {largest['operation']} helps. It has the largest unclear effect."
         )
     return [f"The change in {summary.metric} from using each operation:", *lines]
 
@@ -96,7 +96,7 @@ def _of_arms(summary: Summary) -> list[str]:
     if len(same := table["arm"][table["verdict"] == "negligible"]):
         lines.append(f"Within {NEGLIGIBLE} of the baseline's {summary.metric}: {some(same, 3)}.")
     if len(unclear := table[table["verdict"] == "unclear"]):
-        needs = f" {settling(first)} would settle it." if pd.notna((first := unclear.iloc[0])["needed"]) else ""
+        needs = f" {settling(first)} might settle it." if pd.notna((first := unclear.iloc[0])["needed"]) else ""
         change = spell_change(first["difference"], first["difference_low"], first["difference_high"])
         others = f" It is also unclear for {counted(len(unclear) - 1, 'other arm')}." if len(unclear) > 1 else ""
         lines.append(
@@ -141,7 +141,7 @@ def _of_recommendations(summary: Summary) -> list[str]:
     return lines
 
 
-def _of_learning_curves(summary: Summary) -> list[str]:
+def of_learning_curves(summary: Summary) -> list[str]:
     curves, lines = summary.learning_curve, []
     for name, points in curves.groupby("curve", sort=False) if len(curves) else ():
         before, last = points.iloc[-2], points.iloc[-1]

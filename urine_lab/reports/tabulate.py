@@ -84,6 +84,7 @@ def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
         **results.tables(summary.shown_arms),
     }
     more = {"effects": summary.effects, "learning_curve": summary.learning_curve, "candidates": candidates(summary)}
+    more["sites"] = by_site(summary)
     tables |= {name: table for name, table in more.items() if len(table)}
     if not (results.comparison.winner or results.arms[0].screen) and (grid := _grid(summary)) is not None:
         tables["grid"] = grid
@@ -101,19 +102,33 @@ def candidates(summary: Summary) -> pd.DataFrame:
     )
 
 
+def by_site(summary: Summary) -> pd.DataFrame:
+    """The test score of each site that was left out, with the arm that validation chose without it."""
+    results = summary.results
+    scores, tested = results.metric(f"test_{results.comparison.metric}"), results.held_out("test")
+    return pd.DataFrame(
+        {"site": site, "groups": len(set(results.groups[tested[at]])), f"{results.comparison.unit}s": tested[at].sum()}
+        | {"arm": results.arms[arm].name, "test": scores[arm, at]}
+        for at, (site, arm) in enumerate(zip(results.tested_sites, summary.within_splits, strict=False))
+    )
+
+
 def factors(results: Results) -> pd.DataFrame:
     """For each arm, the swept values that tell it from others, as text."""
     values = pd.DataFrame([{key: str(value) for key, value in arm.values.items()} for arm in results.arms])
     return values.loc[:, values.nunique() > 1].drop(columns="aug.use", errors="ignore").fillna("")
 
 
+def grid_columns(results: Results) -> str | None:
+    """The setting whose values head the columns of the grid."""
+    return next((key for key in reversed(factors(results).columns) if key != "aug"), None)
+
+
 def _grid(summary: Summary) -> pd.DataFrame | None:
     """Test scores with the last swept setting across and the others down, as papers print them."""
-    varied = factors(summary.results)
-    settings = [key for key in varied if key != "aug"]
-    if not settings or list(varied) == ["split.train_share"]:
+    varied, across = factors(summary.results), grid_columns(summary.results)
+    if not across or list(varied) == ["split.train_share"]:
         return None
-    across = settings[-1]
     down = [key for key in varied if key != across]
     scores = varied.assign(score=summary.table["test"], metric=summary.metric)
     grid = scores.pivot_table("score", down or "metric", across, aggfunc="first", sort=False)

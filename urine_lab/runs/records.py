@@ -186,6 +186,7 @@ class History(Stored):
     planned: int
     folds: int
     logarithmic: list[str]
+    ranges: dict[str, tuple[float, float]] = {}  # of the numeric settings; older searches lack them
     trials: list[Trial]
     importances: dict[str, float] = {}
 

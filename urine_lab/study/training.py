@@ -147,7 +147,9 @@ def _pending(plan: Plan) -> tuple[list[Work], dict[str, Record]]:
         return [Work(run, run_folder(plan.folder, run.id), plan.folder / "model")], {}
 
     if plan.config.reuse:
-        finished |= reuse_finished_runs(plan.folder, plan.runs.keys() - finished.keys())
+        finished |= (copied := reuse_finished_runs(plan.folder, plan.runs.keys() - finished.keys()))
+        if copied:
+            say(f"Copied {counted(len(copied), 'finished run')} from other studies with the same settings.")
     else:
         for run_id in [run_id for run_id in finished if was_copied(plan.folder, run_id)]:
             shutil.rmtree(run_folder(plan.folder, finished.pop(run_id).id))

@@ -10,7 +10,7 @@ from optuna.exceptions import OptunaError
 
 from urine_lab.core.errors import UserError, some
 from urine_lab.core.storage import digest, write_text
-from urine_lab.core.terminal import say
+from urine_lab.core.terminal import run_command, say
 from urine_lab.reports.build import Report
 from urine_lab.runs.records import STUDY_FILE, TRIALS_FILE, History
 from urine_lab.study.grid import Variant
@@ -71,7 +71,7 @@ def run_search(arguments: Sequence[str], compose: Compose, command: str, launche
         final = replace(final, study=plan.study.model_copy(update={"comparisons": [comparison]}))
         final.study.write(final.folder / STUDY_FILE)
         conclude(final, session, train_missing(final, session))
-    say(f"To use the winner: python run.py -cd {shlex.quote(str(plan.folder))} experiment=winner")
+    say(f"To use the winner: {run_command()} -cd {shlex.quote(str(plan.folder))} experiment=winner")
     return plan.folder
 
 
@@ -89,6 +89,7 @@ def _search(trials: Trials, plan: Plan, session: Session) -> tuple[History, bool
         planned=settings.n_trials,
         folds=settings.folds,
         logarithmic=[dimension.key for dimension in space if dimension.logarithmic],
+        ranges={own.key: (own.extremes[0], own.extremes[1]) for own in space if not own.spellings},
         trials=list(trials.ended),
     )
     marks = plan.study.comparisons[0].marks()
