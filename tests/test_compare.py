@@ -45,7 +45,8 @@ def test_a_paired_difference_is_that_which_one_study_of_both_arms_gives(lab):
 
     scores = pd.read_csv(lab / "three/scores.csv").set_index("study")["test"]
     assert scores["plain"] == pd.read_csv(lab / "outputs/plain/tables/arms.csv")["test"][0]
-    assert [paired["paired_test"], paired["paired_against"]] == pytest.approx(list(scores[["plain", "flips"]]))
+    on_shared_splits = pd.read_csv(lab / "outputs/both/tables/arms.csv")["test"]
+    assert [paired["paired_against"], paired["paired_test"]] == pytest.approx(list(on_shared_splits))
     assert not unpaired["paired"] and pd.isna(unpaired["verdict"])
     assert unpaired["difference"] == pytest.approx(scores["other"] - scores["flips"], abs=1e-7)
 

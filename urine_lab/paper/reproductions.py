@@ -110,13 +110,11 @@ def _each_model(section: Section) -> str:
             key = crop_figures.CONFUSION_KEY
         caption = f"Confusion matrix of '{arm.name}', summed over the test partitions. {key}"
         mentions.append(section.figure(f"confusion_arm{index + 1}", caption, figure))
-    whose = (
-        ". Where several arms share all model settings, it is from its best arm on validation data"
-        if len(best) < len(summary.rivals)
-        else ""
-    )
     which = f"the {MOST_MATRICES} best models on validation data" if len(best) > MOST_MATRICES else "each model"
-    return f"{listed(mentions)} give the confusion matrix of {which}{whose}."
+    return paragraph(
+        f"{listed(mentions)} give the confusion matrix of {which}.",
+        len(best) < len(summary.rivals) and "Of arms with equal model settings, the best on validation data is shown.",
+    )
 
 
 class _Point(NamedTuple):
