@@ -123,13 +123,14 @@ class Model:
         """A detector's particles. `down_to` adds boxes from that score up to their threshold, and a column `kept`."""
         bundle = self.bundle
         found = bundle.detect(photo, bundle.usable(pixel_size), None if down_to is None else 0, zoom, large_zoom)
+        kept = bundle.manifest.pass_thresholds(found)
         if down_to is not None:
-            found["kept"] = bundle.manifest.pass_thresholds(found)
-            found = found[found["kept"] | (found["score"] >= down_to)].reset_index(drop=True)
+            found = found.assign(kept=kept)[kept | (found["score"] >= down_to)].reset_index(drop=True)
+            kept = found["kept"].to_numpy()
         boxes = found[CORNERS].to_numpy()
         unsure = found["score"].to_numpy() < bundle.manifest.trusted_score
         # Nobody sees the flags of boxes below their threshold, and a photo can have a thousand of those.
-        kept, unusual = bundle.manifest.pass_thresholds(found), np.zeros(len(found), dtype=bool)
+        unusual = np.zeros(len(found), dtype=bool)
         unusual[kept] = bundle.are_unusual(photo, boxes[kept], bundle.usable(pixel_size), zoom)
         if self.classifier:
             renamed = found["label"].isin(self._renamed).to_numpy()

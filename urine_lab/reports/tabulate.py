@@ -84,7 +84,8 @@ def tables_of(summary: Summary) -> dict[str, pd.DataFrame]:
         **results.tables(summary.shown_arms),
     }
     more = {"effects": summary.effects, "learning_curve": summary.learning_curve, "candidates": candidates(summary)}
-    more["sites"] = by_site(summary)
+    if results.tested_sites:
+        more["sites"] = by_site(summary)
     tables |= {name: table for name, table in more.items() if len(table)}
     if not (results.comparison.winner or results.arms[0].screen) and (grid := _grid(summary)) is not None:
         tables["grid"] = grid
@@ -109,7 +110,7 @@ def by_site(summary: Summary) -> pd.DataFrame:
     return pd.DataFrame(
         {"site": site, "groups": len(set(results.groups[tested[at]])), f"{results.comparison.unit}s": tested[at].sum()}
         | {"arm": results.arms[arm].name, "test": scores[arm, at]}
-        for at, (site, arm) in enumerate(zip(results.tested_sites, summary.within_splits, strict=False))
+        for at, (site, arm) in enumerate(zip(results.tested_sites, summary.within_splits, strict=True))
     )
 
 
